@@ -1,0 +1,1 @@
+"""Families, links, kernels and the polynomial basis. Nothing here solves anything."""

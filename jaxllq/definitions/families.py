@@ -1,0 +1,157 @@
+"""Distributions of the response."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxllq.definitions.links import LINKS, Link
+from jaxllq.definitions.names import resolve
+
+__all__ = ["Binomial", "Family", "Gamma", "Gaussian", "Link", "Poisson"]
+
+
+@dataclass_transform(frozen_default=True)
+class Family:
+    """A distribution of the response. Subclass it to add your own.
+
+    A subclass becomes a frozen dataclass and a pytree. Its numeric fields are leaves, so they can be
+    traced and learned. It gives a `link` and `log_likelihood`, and may override the attributes below.
+
+    Attributes:
+        link: A `Link`, or the name of one.
+        mean_range: The ends of the mean's range. By default, those of the link.
+        free_dispersion: Whether the dispersion is estimated. If not, it is 1.
+        size: The argument of `fit` that gives each row's size: "trials", "exposure" or None.
+
+    Example:
+        >>> class NegativeBinomial(Family):
+        ...     shape: float
+        ...     link = "log"
+        ...
+        ...     def log_likelihood(self, eta, y):
+        ...         return y * eta - (y + self.shape) * jnp.logaddexp(eta, jnp.log(self.shape))
+        >>> NegativeBinomial(2.0).mean_range
+        (0.0, inf)
+    """
+
+    free_dispersion: ClassVar[bool] = False
+    size: ClassVar[str | None] = None
+
+    if TYPE_CHECKING:
+
+        @property
+        def link(self) -> Any: ...
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True)(cls)
+        jax.tree_util.register_pytree_with_keys_class(cls)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "link", resolve("link", getattr(self, "link", None), LINKS, Link))
+
+    def log_likelihood(self, eta: Array, y: Array) -> Array:
+        """One row's log-likelihood per unit of size, at dispersion 1, up to terms free of `eta`.
+
+        Both arguments are scalars, and `y` is the response per trial or per unit of exposure.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define log_likelihood(eta, y).")
+
+    @property
+    def mean_range(self) -> tuple[Any, Any]:
+        return self.link.mean_range
+
+    @property
+    def response_range(self) -> tuple[float, float]:
+        """The smallest and largest response per unit of size."""
+        return self.mean_range
+
+    def mean(self, eta: Array) -> Array:
+        """The mean at `eta`."""
+        return self.link.mean(eta)
+
+    def eta(self, mean: Array) -> Array:
+        """The linear predictor at `mean`."""
+        return self.link.eta(mean)
+
+    def information(self, eta: Array) -> Array:
+        """The Fisher information about a scalar `eta`, per unit of size."""
+        return -jax.hessian(self.log_likelihood)(eta, self.mean(eta))
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], tuple]:
+        fields = sorted(vars(self).items())
+        static = {k: v for k, v in fields if isinstance(v, str | bool | tuple | Link) or callable(v)}
+        leaves = {k: v for k, v in fields if k not in static}
+        keyed = [(jax.tree_util.GetAttrKey(k), v) for k, v in leaves.items()]
+        return keyed, (tuple(leaves), tuple(static.items()))
+
+    @classmethod
+    def tree_unflatten(cls, structure: tuple, leaves: Any) -> "Family":
+        # JAX rebuilds pytrees from placeholders, which a constructor's checks would refuse.
+        family = object.__new__(cls)
+        names, static = structure
+        vars(family).update(zip(names, leaves, strict=True), **dict(static))
+        return family
+
+
+class Binomial(Family):
+    """Successes out of `trials`, with the link "logit", "probit" or "cloglog"."""
+
+    link: Any = "logit"
+    size = "trials"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.link.mean_range != (0, 1):
+            raise ValueError(
+                f"`link` must map onto (0, 1), as 'logit', 'probit' and 'cloglog' do; {self.link} does not."
+            )
+
+    def log_likelihood(self, eta: Array, y: Array) -> Array:
+        if self.link.log_probabilities is None:
+            log_p, log_q = jnp.log(self.link.mean(eta)), jnp.log1p(-self.link.mean(eta))
+        else:
+            log_p, log_q = self.link.log_probabilities(eta)
+        return y * log_p + (1 - y) * log_q
+
+
+class Poisson(Family):
+    """Counts over an `exposure`, with the log link."""
+
+    link = "log"
+    size = "exposure"
+
+    def log_likelihood(self, eta: Array, y: Array) -> Array:
+        return y * eta - jnp.exp(eta)
+
+
+class Gaussian(Family):
+    """Measurements with a constant variance, with the identity link."""
+
+    link = "identity"
+    free_dispersion = True
+
+    def log_likelihood(self, eta: Array, y: Array) -> Array:
+        return -0.5 * (y - eta) ** 2
+
+
+class Gamma(Family):
+    """Positive measurements with a constant coefficient of variation, with the log link."""
+
+    link = "log"
+    free_dispersion = True
+    response_range = (math.ulp(0.0), math.inf)
+
+    def log_likelihood(self, eta: Array, y: Array) -> Array:
+        return -y * jnp.exp(-eta) - eta
+
+
+FAMILIES: dict[str, Family] = {
+    "binomial": Binomial(),
+    "poisson": Poisson(),
+    "gaussian": Gaussian(),
+    "gamma": Gamma(),
+}

@@ -1,0 +1,56 @@
+"""Kernels: the weight of a row as a function of its distance in bandwidths."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+__all__ = ["Kernel"]
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Kernel:
+    """A non-negative weight function of u = (x - at) / bandwidth, rescaled so that K(0) = 1.
+
+    Attributes:
+        function: An elementwise JAX function, positive at 0. It is called only within the support.
+        support: The largest |u| with any weight; `math.inf` if there is none.
+
+    Example:
+        >>> cosine = Kernel(lambda u: 1 + jnp.cos(jnp.pi * u))
+        >>> cosine(jnp.array([0.0, 2.0])).tolist()
+        [1.0, 0.0]
+    """
+
+    function: Callable[[Array], Array]
+    support: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not self.support > 0:
+            raise ValueError(f"`support` must be positive, or math.inf, not {self.support}.")
+
+    def __call__(self, u: Array) -> Array:
+        # A row one bandwidth away is on the edge, whichever way its distance was rounded.
+        slack = 1e-10 if u.dtype == jnp.float64 else 1e-6
+        within = jnp.abs(u) < self.support * (1 - slack)
+        peak = self.function(jnp.zeros((), u.dtype))
+        weight = self.function(jnp.where(within, u, 0)) / peak
+        if math.isinf(self.support):  # the tail ends before float32 underflows, in both precisions
+            return jnp.where(within & (weight > 1e-30), weight, 0)
+        edge = self.function(jnp.full((), self.support, u.dtype)) / peak
+        return jnp.where(within, weight, jnp.where(jnp.abs(u) <= self.support * (1 + slack), edge, 0))
+
+
+KERNELS = {
+    "tricube": Kernel(lambda u: (1 - jnp.abs(u) ** 3) ** 3),
+    "epanechnikov": Kernel(lambda u: 1 - u**2),
+    "biweight": Kernel(lambda u: (1 - u**2) ** 2),
+    "triweight": Kernel(lambda u: (1 - u**2) ** 3),
+    "triangular": Kernel(lambda u: 1 - jnp.sign(u) * u),
+    "uniform": Kernel(jnp.ones_like),
+    "gaussian": Kernel(lambda u: jnp.exp(-0.5 * u**2), math.inf),
+}

@@ -1,0 +1,47 @@
+"""Small real data sets, exported from R by `experiments/export_datasets.R`."""
+
+import dataclasses
+from importlib import resources
+
+import numpy as np
+
+__all__ = ["Dataset", "down_syndrome", "menarche"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dataset:
+    """Columns named as `fit` names its arguments. One that does not apply is None."""
+
+    description: str
+    source: str
+    x: np.ndarray
+    y: np.ndarray
+    trials: np.ndarray | None = None
+    exposure: np.ndarray | None = None
+
+
+def _load(name: str, description: str, source: str) -> Dataset:
+    header, *rows = (resources.files(__package__) / "data" / f"{name}.csv").read_text().splitlines()
+    columns = np.loadtxt(rows, delimiter=",").T.copy()
+    return Dataset(description, source, **dict(zip(header.split(","), columns, strict=True)))
+
+
+def menarche() -> Dataset:
+    """3,918 Warsaw girls in 25 age groups: `y` of `trials` had reached menarche at mean age `x`, in years."""
+    return _load(
+        "menarche",
+        "Girls in Warsaw who had reached menarche (y of trials), by mean age in years (x).",
+        "Milicer, H. and Szczotka, F. (1966). Age at menarche in Warsaw girls in 1965. Human Biology 38, "
+        "199-203. From R's MASS::menarche.",
+    )
+
+
+def down_syndrome() -> Dataset:
+    """Births in British Columbia in 30 groups: `y` of `trials` had Down syndrome, at mean maternal age `x`."""
+    return _load(
+        "down_syndrome",
+        "Births with Down syndrome in British Columbia (y of trials), by mean maternal age in years (x).",
+        "Geyer, C. J. (1991). Constrained maximum likelihood exemplified by isotonic convex logistic "
+        "regression. Journal of the American Statistical Association 86, 717-724. Collected by the British "
+        "Columbia Health Surveillance Registry. From R's boot::downs.bc.",
+    )

@@ -1,0 +1,1 @@
+"""The estimators: each checks its input once, and then calls a jitted core."""

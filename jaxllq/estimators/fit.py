@@ -1,0 +1,115 @@
+"""Local likelihood at given points and bandwidths: the primitive behind every other estimator."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxllq.definitions.families import Family
+from jaxllq.definitions.kernels import Kernel
+from jaxllq.estimators.inputs.arrays import Values, all_hold, precision
+from jaxllq.estimators.inputs.model import read_family, read_model
+from jaxllq.estimators.inputs.padding import call_at_points
+from jaxllq.estimators.inputs.points import read_points
+from jaxllq.estimators.inputs.rows import read_sample
+from jaxllq.estimators.results import Fit
+from jaxllq.solver.local import fit_points
+from jaxllq.solver.problem import Model, Point, Sample
+from jaxllq.solver.status import Status
+
+
+def fit(
+    x: Values,
+    y: Values,
+    at: Values,
+    bandwidth: Values,
+    *,
+    family: str | Family,
+    degree: int = 1,
+    kernel: str | Kernel = "tricube",
+    trials: Values | None = None,
+    exposure: Values | None = None,
+    offset: Values | None = None,
+    weights: Values | None = None,
+    shrinkage: Values = 1.0,
+    dispersion: Values | None = None,
+) -> Fit:
+    """Fit a polynomial on the link scale around each point, by kernel-weighted maximum likelihood.
+
+    At a point t it maximises Σ w K((x - t) / h) ℓ(β₀ + β₁ (x - t) + … + offset; y) plus a weak prior
+    (Fan, Heckman and Wand 1995). It can be jitted, mapped and differentiated in every numeric argument.
+
+    Args:
+        x: Shape `(n,)`, or `(n, d)` for several covariates. Any order, and ties are allowed.
+        y: The response. Binomial: successes out of `trials`. Poisson: counts.
+        at: Points of any shape, or `(..., d)` if `x` is `(n, d)`.
+        bandwidth: The half-width of the window (the standard deviation, for the Gaussian kernel), in the
+            units of `x`. It broadcasts against `at`: `hs[:, None]` is every bandwidth at every point.
+            If `x` is `(n, d)`, it is a scalar or `(..., d)`.
+        family: "binomial", "poisson", "gaussian", "gamma", or an object from `jaxllq.families`.
+        degree: Of the polynomial, from 0 to 3.
+        kernel: "tricube", "epanechnikov", "biweight", "triweight", "triangular", "uniform", "gaussian",
+            or a `Kernel`.
+        trials: Binomial only; 1 by default. Like all per-row arguments, a scalar, `(n,)` or `(n, 1)`.
+        exposure: Poisson only; 1 by default.
+        offset: Added to each row's linear predictor.
+        weights: Frequencies: 2 is the row written twice. A row of weight 0 is absent, even if it holds NaN.
+        shrinkage: Scales the prior. 0 is the textbook estimate, which is NaN where it does not exist.
+        dispersion: Multiplies the variances. By default it is 1 for binomial and Poisson data, and is
+            estimated in each window for the others.
+
+    Returns:
+        A `Fit` with the broadcast shape of `at` and `bandwidth`, less any covariate axis.
+
+    Raises:
+        ValueError: If a concrete argument holds a value that is not allowed. A traced one gives NaN and
+            `Status.INVALID_INPUT`.
+        TypeError: If an argument is of the wrong kind.
+
+    Example:
+        >>> import jaxllq
+        >>> data = jaxllq.datasets.menarche()
+        >>> result = jaxllq.fit(data.x, data.y, 13.0, 2.0, trials=data.trials, family="binomial")
+        >>> print(f"{result.mean:.2f}")
+        0.51
+    """
+    family = read_family(family)
+    dtype = precision(x, y, at, bandwidth, trials, exposure, offset, weights)
+    sample, has_axis, rows_valid = read_sample(
+        x, y, family, dtype, trials=trials, exposure=exposure, offset=offset, weights=weights
+    )
+    covariates = sample.x.high.shape[1]
+    model, model_valid = read_model(
+        family, covariates, dtype, degree=degree, kernel=kernel, shrinkage=shrinkage, dispersion=dispersion
+    )
+    point, valid, shape = read_points(at, bandwidth, covariates, has_axis, dtype)
+    valid = valid & all_hold(rows_valid, model_valid)
+    return call_at_points(functools.partial(_fit, has_axis=has_axis), model, sample, (point, valid), shape)
+
+
+@functools.partial(jax.jit, static_argnames="has_axis")
+def _fit(model: Model, sample: Sample, points: tuple[Point, Array], *, has_axis: bool) -> Fit:
+    point, valid = points
+    fits = fit_points(model, sample, point)
+    defined = valid & fits.defined
+
+    def masked(values: Array) -> Array:
+        return jnp.where(defined.reshape(-1, *[1] * (values.ndim - 1)), values, jnp.nan)
+
+    def repeated(parameter: Any) -> Array:
+        return jnp.broadcast_to(parameter, valid.shape + parameter.shape)
+
+    return Fit(
+        mean=masked(jax.vmap(model.family.mean)(fits.eta)),
+        eta=masked(fits.eta),
+        se=masked(fits.se),
+        status=jnp.where(valid, fits.status, int(Status.INVALID_INPUT)),
+        family=jax.tree.map(repeated, model.family),
+        coef=masked(fits.coef),
+        covariance=masked(fits.covariance),
+        dispersion=masked(fits.dispersion),
+        basis=model.basis,
+        has_axis=has_axis,
+    )

@@ -1,0 +1,1 @@
+"""From what users pass to checked arrays of a few static shapes."""

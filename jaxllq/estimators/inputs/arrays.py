@@ -1,0 +1,106 @@
+"""Converting and checking values that may be concrete or traced.
+
+Concrete values stay in NumPy, in float64, until they are checked and split. Traced ones cannot raise,
+so their checks return a flag that ends as NaN and `INVALID_INPUT`.
+"""
+
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpy.typing
+from jax.core import Tracer
+
+from jaxllq.solver.problem import Position
+
+Values: TypeAlias = jax.typing.ArrayLike | numpy.typing.ArrayLike
+
+
+def is_traced(*trees: Any) -> bool:
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def namespace(*arrays: Any) -> Any:
+    """NumPy, unless one of the arrays is traced."""
+    return jnp if any(isinstance(array, Tracer) for array in arrays) else np
+
+
+def precision(*values: Any) -> np.dtype:
+    """JAX's default float, or float32 if no floating-point array among `values` is wider."""
+    dtypes = [v.dtype for v in values if isinstance(v, np.ndarray | jax.Array) and not getattr(v, "weak_type", 0)]
+    widths = [dtype.itemsize for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)]
+    return np.dtype(np.float64 if jax.config.jax_enable_x64 and max(widths, default=8) > 4 else np.float32)
+
+
+def as_numbers(name: str, value: Any, dtype: np.dtype) -> Any:
+    """A float64 NumPy array, or a traced array of `dtype`. Missing values become NaN."""
+    try:
+        array = value if isinstance(value, Tracer | np.ma.MaskedArray) else np.asarray(value)
+    except jax.errors.TracerArrayConversionError:  # a list that holds traced values
+        array = jnp.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"`{name}` is ragged. Pass a rectangular array of numbers.") from error
+    refusal = f"`{name}` must hold real numbers, but holds {{}}. Convert it to numbers first."
+    if value is None or array.dtype.kind in "USMmc":
+        kinds = {"U": "text", "S": "text", "O": "None"}
+        raise TypeError(refusal.format(kinds.get(array.dtype.kind, array.dtype)))
+    if isinstance(array, Tracer):
+        return array.astype(dtype)  # type: ignore[attr-defined]
+    if array.dtype == object and any(isinstance(item, str | bytes) for item in array.flat):
+        raise TypeError(refusal.format("text"))
+    try:
+        return np.ma.filled(array.astype(np.float64, copy=False), np.nan)
+    except (TypeError, ValueError) as error:
+        raise TypeError(refusal.format("other objects")) from error
+
+
+def as_scalar(name: str, value: Any, dtype: np.dtype) -> Any:
+    array = as_numbers(name, value, dtype)
+    if array.shape:
+        raise ValueError(f"`{name}` must be one number, not shape {array.shape}. Use jax.vmap for several.")
+    return array
+
+
+def as_position(name: str, value: Any, dtype: np.dtype) -> Position:
+    """Covariates with the remainder that rounding to `dtype` would lose."""
+    exact = as_numbers(name, value, dtype)
+    if isinstance(value, Tracer) and jnp.issubdtype(value.dtype, jnp.integer):
+        return Position(exact, (value - exact.astype(value.dtype)).astype(dtype))
+    if isinstance(exact, Tracer) or dtype == np.float64:
+        return Position(exact)
+    with np.errstate(all="ignore"):
+        high = exact.astype(dtype)
+        return Position(high, exact - high)
+
+
+def cast(tree: Any, dtype: np.dtype) -> Any:
+    return jax.tree.map(lambda leaf: namespace(leaf).asarray(leaf, dtype), tree)
+
+
+def is_finite(array: Any, dtype: np.dtype) -> Any:
+    """False for NaN, and for values that are infinite in `dtype`."""
+    return abs(array) <= np.finfo(dtype).max
+
+
+def is_positive(array: Any, dtype: np.dtype) -> Any:
+    return (array >= np.finfo(dtype).tiny) & (array <= np.finfo(dtype).max)
+
+
+def require(ok: Any, name: str, values: Any, rule: str, *, unit: str = "row") -> Any:
+    """Raise at the first concrete entry that is not `ok`. Return `ok` if it is traced, or else True."""
+    if isinstance(ok, Tracer):
+        return ok
+    if not np.all(ok):
+        first = tuple(int(i) for i in np.argwhere(~np.asarray(ok))[0])
+        value = np.broadcast_to(values, np.shape(ok))[first]
+        index = first[0] if unit == "row" and first else ", ".join(map(str, first))
+        place = f" at {unit} {index}" if first else ""
+        raise ValueError(f"`{name}` is {'NaN' if np.isnan(value) else f'{value:g}'}{place}, but {rule}.")
+    return True
+
+
+def all_hold(*flags: Any) -> Any:
+    """Combine the results of `require` into one scalar."""
+    traced = [jnp.all(flag) for flag in flags if isinstance(flag, Tracer)]
+    return jnp.all(jnp.stack(traced)) if traced else np.True_

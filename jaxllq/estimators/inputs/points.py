@@ -1,0 +1,82 @@
+"""Evaluation points, and what comes with each of them."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxllq.estimators.inputs.arrays import (
+    as_numbers,
+    as_position,
+    cast,
+    is_finite,
+    is_positive,
+    namespace,
+    require,
+)
+from jaxllq.estimators.inputs.rows import keep
+from jaxllq.solver.problem import Point, Position
+
+
+class Points(NamedTuple):
+    """Flattened points, one flag of validity for each, and the shape to give their results."""
+
+    point: Point
+    valid: Any
+    shape: tuple[int, ...]
+
+
+def read_at(at: Any, covariates: int, has_axis: bool, dtype: np.dtype) -> tuple[Position, Any]:
+    """`at` with a covariate axis, and the validity of its entries."""
+    at = as_position("at", at, dtype)
+    if has_axis:
+        _require_axis("at", at.high.shape, covariates, f"Use at.reshape(-1, {covariates})")
+    finite = is_finite(at.high, dtype)
+    valid = require(finite, "at", at.high, "must be finite. Drop that point, or replace it", unit="index")
+    at = jax.tree.map(lambda part: keep(finite, part), at)
+    return (at, valid) if has_axis else jax.tree.map(with_axis, (at, valid))
+
+
+def read_points(at: Any, bandwidth: Any, covariates: int, has_axis: bool, dtype: np.dtype) -> Points:
+    """Check `at` and `bandwidth`, and broadcast them against each other."""
+    at, at_valid = read_at(at, covariates, has_axis, dtype)
+    bandwidth = as_numbers("bandwidth", bandwidth, dtype)
+    if has_axis and bandwidth.ndim:
+        remedy = f"Give a scalar, or use bandwidth.reshape(-1, 1) * np.ones({covariates})"
+        _require_axis("bandwidth", bandwidth.shape, covariates, remedy)
+    positive = is_positive(bandwidth, dtype)
+    rule = "must be positive and finite. Give the window's half-width, in the units of `x`"
+    valid = require(positive, "bandwidth", bandwidth, rule, unit="index")
+    bandwidth = keep(positive, bandwidth, 1)
+    if not (has_axis and bandwidth.ndim):
+        bandwidth, valid = with_axis(bandwidth), with_axis(valid)
+    return spread(at, bandwidth, (at_valid, valid), "bandwidth", dtype)
+
+
+def spread(at: Position, values: Any, flags: tuple[Any, Any], name: str, dtype: np.dtype) -> Points:
+    """Flatten points with their `values`; all have a covariate axis."""
+    try:
+        shape = np.broadcast_shapes(at.high.shape, values.shape)
+    except ValueError as error:
+        raise ValueError(
+            f"`{name}` is given for points of shape {values.shape[:-1]}, which does not broadcast against "
+            f"`at`, of shape {at.high.shape[:-1]}. For every value at every point, use {name}[:, None]."
+        ) from error
+
+    def flatten(array: Any) -> Any:
+        return namespace(array).broadcast_to(array, shape).reshape(-1, shape[-1])
+
+    valid = (flatten(flags[0]) & flatten(flags[1])).all(1)
+    return Points(jax.tree.map(flatten, cast(Point(at, values), dtype)), valid, shape[:-1])
+
+
+def with_axis(array: Any) -> Any:
+    return namespace(array).asarray(array)[..., None]
+
+
+def _require_axis(name: str, shape: tuple[int, ...], covariates: int, remedy: str) -> None:
+    if shape[-1:] != (covariates,):
+        raise ValueError(
+            f"`{name}` has shape {shape}, but `x` has shape (n, {covariates}), so its last axis must have "
+            f"length {covariates}. {remedy}."
+        )

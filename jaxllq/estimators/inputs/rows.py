@@ -1,0 +1,135 @@
+"""The rows of a data set."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxllq.definitions.families import Family
+from jaxllq.estimators.inputs.arrays import (
+    all_hold,
+    as_numbers,
+    as_position,
+    cast,
+    is_finite,
+    namespace,
+    require,
+)
+from jaxllq.solver.problem import Position, Sample
+
+_DROP = "must be finite. Drop that row, or give it weight 0"
+
+
+class Design(NamedTuple):
+    """Checked covariates and the amount of data at each. Absent rows hold zeros."""
+
+    x: Position  # (n, d)
+    frequency: Any
+    size: Any
+    present: Any
+    has_axis: bool  # whether the user's x had a covariate axis
+    valid: Any
+
+
+def read_column(name: str, value: Any, count: int, dtype: np.dtype) -> Any:
+    """A per-row argument, given as a scalar, `(n,)` or `(n, 1)`."""
+    column = as_numbers(name, value, dtype)
+    if column.shape not in ((), (count,), (count, 1)):
+        several = " For several responses, use jax.vmap over `y`." if name == "y" and column.ndim > 1 else ""
+        raise ValueError(
+            f"`{name}` has shape {column.shape}, but `x` has length {count}. "
+            f"Give one value for each row, shape ({count},), or a scalar.{several}"
+        )
+    return column.reshape(count) if column.ndim else namespace(column).full(count, column)
+
+
+def read_design(x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype) -> Design:
+    """Check `x`, the frequencies and the sizes (trials or exposure)."""
+    x = as_position("x", x, dtype)
+    shape = x.high.shape
+    if len(shape) not in (1, 2):
+        raise ValueError(f"`x` has shape {shape}, but must be (n,), or (n, d) for d covariates.")
+    if 0 in shape:
+        raise ValueError(f"`x` is empty, with shape {shape}. At least one row and one covariate are needed.")
+    x = jax.tree.map(lambda part: part.reshape(shape[0], -1), x)
+
+    frequency = read_column("weights", 1 if weights is None else weights, shape[0], dtype)
+    size = read_column(size_name, 1 if size is None else size, shape[0], dtype)
+    non_negative = "must be finite and at least 0. Give weight 0 to a row that should be left out"
+    checks = [require(is_finite(frequency, dtype) & (frequency >= 0), "weights", frequency, non_negative)]
+    present = frequency > 0
+    checks.append(require((is_finite(size, dtype) & (size >= 0)) | ~present, size_name, size, non_negative))
+    present = present & (size > 0)
+    finite = is_finite(x.high, dtype)
+    checks.append(require(finite | ~present[:, None], "x", x.high, _DROP))
+    if namespace(present) is np and not present.any():
+        raise ValueError(f"No rows are left: `weights` or `{size_name}` is 0 in each. At least one is needed.")
+    x = jax.tree.map(lambda part: keep(present[:, None] & finite, part), x)
+    return Design(x, frequency, size, present, len(shape) == 2, all_hold(present.any(), *checks))
+
+
+def keep(mask: Any, values: Any, filler: Any = 0) -> Any:
+    """Masking inputs, and not results, is what keeps NaN out of derivatives."""
+    return namespace(mask, values, filler).where(mask, values, filler)
+
+
+def read_sample(
+    x: Any, y: Any, family: Family, dtype: np.dtype, *, trials: Any, exposure: Any, offset: Any, weights: Any
+) -> tuple[Sample, bool, Any]:
+    """The solver's sample, whether `x` had a covariate axis, and whether traced values were valid."""
+    sizes = {"trials": trials, "exposure": exposure}
+    for name, value in sizes.items():
+        if value is not None and name != family.size:
+            instead = f"`{family.size}`" if family.size else "`weights` or `offset`"
+            raise ValueError(f"`{name}` does not apply to the {type(family).__name__} family. Use {instead}.")
+    size_name = family.size or "trials"
+    design = read_design(x, weights, sizes[size_name], size_name, dtype)
+    count, present = len(design.frequency), design.present
+
+    y = read_column("y", y, count, dtype)
+    checks = [design.valid, *_check_response(y, design, family, size_name, dtype)]
+    if offset is not None:
+        offset = read_column("offset", offset, count, dtype)
+        checks.append(require(is_finite(offset, dtype) | ~present, "offset", offset, _DROP))
+    valid = all_hold(*checks)
+
+    # Invalid traced data become one harmless row, so that they cannot spoil a gradient or stall a batch.
+    used = present & valid
+    first = (np.arange(count) == 0) & ~valid
+    filler = float(np.clip(1.0, *family.response_range))
+    size = keep(used, design.size, 1)
+    frequency = keep(used, design.frequency, first)
+    y = keep(used, y, filler) / size
+    offset = None if offset is None else keep(used, offset)
+    return cast(Sample(design.x, y, frequency * size, frequency, offset), dtype), design.has_axis, valid
+
+
+def _check_response(y: Any, design: Design, family: Family, size_name: str, dtype: np.dtype) -> list[Any]:
+    absent, size = ~design.present, design.size
+    low, high = family.response_range
+    checks = [require(is_finite(y, dtype) | absent, "y", y, _DROP)]
+    unseen = (design.frequency > 0) & (size == 0) & (abs(y) > 0)
+    rule = f"`{size_name}` is 0 there, so it must be 0 too. Correct that row, or drop it"
+    checks.append(require(~unseen, "y", y, rule))
+
+    needs = f"the {type(family).__name__} family needs it to be"
+    if family.size == "trials":
+        rule = "it counts successes, from 0 to `trials` (1 by default). Code labels as 0 and 1, or pass `trials`"
+    elif low == math.ulp(0.0):
+        rule = f"{needs} positive. Correct that row, or choose another family"
+    else:
+        span = f"at least {low:g}" if math.isinf(high) else f"from {low:g} to {high:g}"
+        rule = f"{needs} {span}. Correct that row, or choose another family"
+    size = keep(design.present, size, 1)
+    above = y > 0 if low == math.ulp(0.0) else y >= low * size
+    checks.append(require((above & (y <= high * size)) | absent, "y", y, rule))
+
+    if family.size == "trials":
+        fraction = design.present & (size > 1) & (y > 0) & (y < 1)
+        rule = (
+            "it counts successes out of `trials`, and these look like proportions, as none exceeds 1. "
+            "Pass y * trials"
+        )
+        checks.append(require(~fraction | (design.present & (y > 1)).any(), "y", y, rule))
+    return checks

@@ -1,0 +1,1 @@
+"""The local objective and its solution, for any family and kernel."""

@@ -1,0 +1,58 @@
+"""What the solver is given."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxllq.definitions.basis import Basis
+from jaxllq.definitions.families import Family
+from jaxllq.definitions.kernels import Kernel
+
+
+class Position(NamedTuple):
+    """Covariates, on the last axis, as `high + low`.
+
+    `low` holds what rounding to float32 took from the user's values, so that distances stay exact
+    between timestamps. It is None where nothing was rounded.
+    """
+
+    high: Array
+    low: Array | None = None
+
+    def minus(self, other: "Position") -> Array:
+        """The signed distance from `other`, which is one position."""
+        other = jax.tree.map(lambda part: jnp.broadcast_to(part, self.high.shape), other)
+        difference = self.high - other.high
+        if self.low is not None:
+            difference += self.low
+        return difference if other.low is None else difference - other.low
+
+
+class Sample(NamedTuple):
+    """The rows, all finite. An absent row has weight and frequency 0."""
+
+    x: Position  # (n, d)
+    y: Array  # the response per unit of size
+    weight: Array  # frequency times size
+    frequency: Array
+    offset: Array | None
+
+
+class Point(NamedTuple):
+    """Where to fit."""
+
+    at: Position  # (d,)
+    bandwidth: Array  # (d,)
+
+
+class Model(NamedTuple):
+    """What to fit."""
+
+    family: Family
+    kernel: Kernel
+    basis: Basis
+    shrinkage: Array
+    textbook: Array | None  # whether the shrinkage is 0, or None if it is known not to be
+    dispersion: Array | None  # None to use the family's

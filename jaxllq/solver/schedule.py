@@ -1,0 +1,76 @@
+"""The order in which rows and points are worked through. It changes speed and memory, never the answer."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.custom_batching import custom_vmap
+
+RowSum = Callable[[Callable[[Any], Any], Any], Any]
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def sum_at_once(term: Callable[[Any], Any], rows: Any) -> Any:
+    """Sum `term` over the rows, vectorised along them."""
+    return jax.tree.map(lambda terms: terms.sum(0), jax.vmap(term)(rows))
+
+
+def sum_in_turn(term: Callable[[Any], Any], rows: Any) -> Any:
+    """Sum `term` a few rows at a time, so that an enclosing `vmap` vectorises along the points."""
+    term = jax.jit(term)  # traced once, however often the loop is batched
+    zero = jax.tree.map(jnp.zeros_like, term(jax.tree.map(lambda column: column[0], rows)))
+
+    def add(total: Any, row: Any) -> tuple[Any, None]:
+        return jax.tree.map(lax.add, total, term(row)), None
+
+    count = len(jax.tree.leaves(rows)[0])
+    # A remainder would be compiled a second time.
+    unroll = next((k for k in (5, 6, 4, 7, 8) if count % k == 0), 5)
+    return lax.scan(add, zero, rows, unroll=unroll)[0]
+
+
+def tile_size(cost: int) -> int:
+    """How many points to hold at once, if each needs arrays of `cost` entries."""
+    return max(1, min(128, 2**19 // cost)) if on_cpu() else max(1, 2**22 // cost)
+
+
+def map_in_tiles(function: Callable[[Any], Any], points: Any, size: int) -> Any:
+    """`vmap` over at most `size` points at a time, in reverse mode too."""
+    count = len(jax.tree.leaves(points)[0])
+    if count <= size:
+        return jax.vmap(function)(points)
+    tiles = -(-count // size)
+    size = -(-count // tiles)
+
+    def split(leaf: jax.Array) -> jax.Array:
+        padding = [(0, tiles * size - count)] + [(0, 0)] * (leaf.ndim - 1)
+        return jnp.pad(leaf, padding, mode="edge").reshape(tiles, size, *leaf.shape[1:])
+
+    results = lax.map(jax.checkpoint(jax.vmap(function), prevent_cse=False), jax.tree.map(split, points))
+    return jax.tree.map(lambda leaf: leaf.reshape(tiles * size, *leaf.shape[2:])[:count], results)
+
+
+def knowing_batch(function: Callable[..., Any], batch: int = 1) -> Callable[..., Any]:
+    """Call `function(batch, *args)`, where `batch` is the product of the sizes of all enclosing `vmap`s.
+
+    The result cannot be differentiated in reverse mode.
+    """
+    wrapped = custom_vmap(functools.partial(function, batch))
+
+    @wrapped.def_vmap
+    def rule(size: int, batched: list[Any], *args: Any) -> tuple[Any, Any]:
+        axes = tuple(jax.tree.map(lambda is_batched: 0 if is_batched else None, batched))
+
+        def mapped(batch: int, *args: Any) -> Any:
+            return jax.vmap(functools.partial(function, batch), axes)(*args)
+
+        results = knowing_batch(mapped, batch * size)(*args)
+        return results, jax.tree.map(lambda _: True, results)
+
+    return wrapped
