@@ -71,15 +71,36 @@ class Family:
 
     def mean(self, eta: Array) -> Array:
         """The mean at `eta`."""
-        return self.link.mean(eta)
+        return self.link.mean(self.link.cap(eta))
+
+    def inner_mean(self, eta: Array) -> Array:
+        """The mean, kept strictly inside its range where it would round to an end."""
+        return self.inside(self.mean(eta))
+
+    def inside(self, mean: Array, margin: Array | float = 0.0) -> Array:
+        """Move `mean` strictly inside its range and, if that is bounded, by a share `margin` of it."""
+        low, high = self.mean_range
+        has_low, has_high = map(math.isfinite, self.response_range)
+        limits = jnp.finfo(mean.dtype)
+        margin = margin * (high - low) if has_low and has_high else 0.0
+        if has_low:
+            mean = jnp.maximum(mean, low + jnp.maximum(margin, limits.eps * abs(low) + limits.tiny))
+        if has_high:
+            mean = jnp.minimum(mean, high - jnp.maximum(margin, limits.eps * abs(high) + limits.tiny))
+        return mean
 
     def eta(self, mean: Array) -> Array:
         """The linear predictor at `mean`."""
         return self.link.eta(mean)
 
+    @jax.jit  # traced once, for the many places that need it
+    def derivatives(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        """The slope of `log_likelihood` in a scalar `eta`, and its curvature with the sign reversed."""
+        return jax.grad(self.log_likelihood)(eta, y), -jax.hessian(self.log_likelihood)(eta, y)
+
     def information(self, eta: Array) -> Array:
         """The Fisher information about a scalar `eta`, per unit of size."""
-        return -jax.hessian(self.log_likelihood)(eta, self.mean(eta))
+        return self.derivatives(self.link.cap(eta), self.mean(eta))[1]
 
     def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], tuple]:
         fields = sorted(vars(self).items())
@@ -112,7 +133,7 @@ class Binomial(Family):
 
     def log_likelihood(self, eta: Array, y: Array) -> Array:
         if self.link.log_probabilities is None:
-            log_p, log_q = jnp.log(self.link.mean(eta)), jnp.log1p(-self.link.mean(eta))
+            log_p, log_q = jnp.log(self.inner_mean(eta)), jnp.log1p(-self.inner_mean(eta))
         else:
             log_p, log_q = self.link.log_probabilities(eta)
         return y * log_p + (1 - y) * log_q

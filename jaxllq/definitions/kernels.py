@@ -1,11 +1,13 @@
 """Kernels: the weight of a row as a function of its distance in bandwidths."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 __all__ = ["Kernel"]
@@ -32,6 +34,17 @@ class Kernel:
     def __post_init__(self) -> None:
         if not self.support > 0:
             raise ValueError(f"`support` must be positive, or math.inf, not {self.support}.")
+
+    @functools.cache  # noqa: B019 (compiled programs keep their kernels alive anyway)
+    def check(self) -> None:
+        """Refuse a function that cannot weigh a likelihood."""
+        with jax.ensure_compile_time_eval():
+            values = np.asarray(self.function(jnp.asarray(min(self.support, 10) * np.linspace(-1, 1, 101))))
+        if values.shape != (101,) or not (values[50] > 0 and np.all(values >= -1e-6 * values[50])):
+            raise ValueError(
+                "`kernel` must be an elementwise function that is positive at 0 and never negative within "
+                "its support. Correct the function or its `support`."
+            )
 
     def __call__(self, u: Array) -> Array:
         # A row one bandwidth away is on the edge, whichever way its distance was rounded.

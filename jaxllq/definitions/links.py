@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.scipy import special
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Link:
-    """A monotone map from the mean to the linear predictor, with its inverse.
+    """An increasing map from the mean to the linear predictor, with its inverse.
 
     Attributes:
         name: Shown in a family's repr.
@@ -21,6 +21,7 @@ class Link:
         mean_range: The ends of the interval that `mean` covers.
         log_probabilities: For a link of a probability p, `(log p, log(1 - p))` from eta. Give it to
             keep precision in the tails; without it, `Binomial` takes logarithms of `mean`.
+        overflows: Whether `mean` grows exponentially, so that eta must be capped before it.
     """
 
     name: str
@@ -28,6 +29,12 @@ class Link:
     mean: Callable[[Array], Array]
     mean_range: tuple[float, float] = (-math.inf, math.inf)
     log_probabilities: Callable[[Array], tuple[Array, Array]] | None = None
+    overflows: bool = False
+
+    def cap(self, eta: Array) -> Array:
+        """Stop eta early enough that the mean and its derivatives stay finite and positive."""
+        limit = 0.7 * math.log(jnp.finfo(eta.dtype).max)
+        return jnp.clip(eta, -limit, limit) if self.overflows else eta
 
     def __repr__(self) -> str:
         return repr(self.name)
@@ -36,8 +43,9 @@ class Link:
 @jax.custom_jvp
 def _logistic(eta: Array) -> tuple[Array, Array]:
     """p and 1 - p, each accurate in its own tail, from one exponential."""
-    smaller = 1 / (1 + jnp.exp(jnp.abs(eta)))
-    return jnp.where(eta < 0, smaller, 1 - smaller), jnp.where(eta < 0, 1 - smaller, smaller)
+    smaller = 1 / (1 + lax.exp(lax.abs(eta)))
+    larger, negative = 1 - smaller, eta < 0
+    return lax.select(negative, smaller, larger), lax.select(negative, larger, smaller)
 
 
 @_logistic.defjvp
@@ -50,7 +58,9 @@ def _logistic_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple,
 @jax.custom_jvp
 def log_logistic(eta: Array) -> tuple[Array, Array]:
     """log p and log(1 - p) for the logit link, with derivatives that are exact at 0 and in the tails."""
-    return jax.nn.log_sigmoid(eta), jax.nn.log_sigmoid(-eta)
+    size = lax.abs(eta)
+    shared = lax.log1p(lax.exp(-size))
+    return (eta - size) / 2 - shared, -(eta + size) / 2 - shared
 
 
 @log_logistic.defjvp
@@ -59,13 +69,24 @@ def _log_logistic_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tu
     return log_logistic(*primals), (q * tangents[0], -p * tangents[0])
 
 
+def _hazard_excess(hazard: Array, z: Array) -> Array:
+    """The normal hazard less z. In the tail that cancels, so Laplace's continued fraction takes over."""
+    reciprocal = 1 / jnp.maximum(z, 7.0)
+    above = below = jnp.ones_like(z)
+    for k in range(14, 1, -1):
+        above, below = above + k * reciprocal**2 * below, above
+    return jnp.where(z > 8, reciprocal * below / above, hazard - z)
+
+
 @jax.custom_jvp
 def _normal_hazards(eta: Array) -> tuple[Array, Array]:
     """The normal density over p, and over 1 - p."""
     size = jnp.abs(eta)
-    tail = math.sqrt(2 / math.pi) / special.erfcx(size / math.sqrt(2))
-    density = jax.scipy.stats.norm.pdf(size)
-    bulk = density / (1 - density / tail)
+    density, smaller = jnp.exp(-(size**2) / 2) / math.sqrt(2 * math.pi), special.erfc(size / math.sqrt(2)) / 2
+    tail, bulk = (
+        size + _hazard_excess(density / jnp.where(size > 8, 1, smaller), size),
+        density / (1 - smaller),
+    )
     return jnp.where(eta < 0, tail, bulk), jnp.where(eta < 0, bulk, tail)
 
 
@@ -73,13 +94,8 @@ def _normal_hazards(eta: Array) -> tuple[Array, Array]:
 def _normal_hazards_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple, tuple]:
     (eta,), (change,) = primals, tangents
     lower, upper = _normal_hazards(eta)
-
-    def excess(hazard: Array, z: Array) -> Array:
-        # hazard - z cancels in the far tail, where its continued fraction converges at once.
-        far = jnp.maximum(z, 30.0)
-        return jnp.where(z > 30, 1 / (far + 2 / (far + 3 / (far + 4 / (far + 5 / far)))), hazard - z)
-
-    return (lower, upper), (-lower * excess(lower, -eta) * change, upper * excess(upper, eta) * change)
+    slopes = -lower * _hazard_excess(lower, -eta), upper * _hazard_excess(upper, eta)
+    return (lower, upper), (slopes[0] * change, slopes[1] * change)
 
 
 @jax.custom_jvp
@@ -102,36 +118,18 @@ def _log_gumbel(eta: Array) -> tuple[Array, Array]:
     return log_p, -hazard * (1 + jnp.maximum(eta - 40, 0))
 
 
-def _capped_exp(eta: Array) -> Array:
-    """The exponential, stopped early enough that it and its derivatives stay finite and positive."""
-    limit = 0.7 * math.log(jnp.finfo(jnp.result_type(eta, float)).max)
-    return jnp.exp(jnp.clip(eta, -limit, limit))
-
-
-def _probability_link(
-    name: str,
-    eta: Callable[[Array], Array],
-    mean: Callable[[Array], Array],
-    log_probabilities: Callable[[Array], tuple[Array, Array]],
-) -> Link:
-    def strictly_inside(value: Array) -> Array:
-        p = mean(value)
-        return jnp.clip(p, jnp.finfo(p.dtype).tiny, 1 - jnp.finfo(p.dtype).epsneg)
-
-    return Link(name, eta, strictly_inside, (0.0, 1.0), log_probabilities)
-
-
 LINKS = {
     link.name: link
     for link in (
         Link("identity", lambda mean: mean, lambda eta: eta),
-        Link("log", jnp.log, _capped_exp, (0.0, math.inf)),
-        _probability_link("logit", special.logit, lambda eta: _logistic(eta)[0], log_logistic),
-        _probability_link("probit", special.ndtri, special.ndtr, _log_normal),
-        _probability_link(
+        Link("log", jnp.log, jnp.exp, (0.0, math.inf), overflows=True),
+        Link("logit", special.logit, lambda eta: _logistic(eta)[0], (0.0, 1.0), log_logistic),
+        Link("probit", special.ndtri, special.ndtr, (0.0, 1.0), _log_normal),
+        Link(
             "cloglog",
             lambda p: jnp.log(-jnp.log1p(-p)),
-            lambda eta: -jnp.expm1(-_capped_exp(eta)),
+            lambda eta: -jnp.expm1(-jnp.exp(jnp.minimum(eta, 5.0))),
+            (0.0, 1.0),
             _log_gumbel,
         ),
     )

@@ -37,7 +37,7 @@ def menarche() -> Dataset:
 
 
 def down_syndrome() -> Dataset:
-    """Births in British Columbia in 30 groups: `y` of `trials` had Down syndrome, at mean maternal age `x`."""
+    """Births in British Columbia: `y` of `trials` had Down syndrome, at 30 mean maternal ages `x`."""
     return _load(
         "down_syndrome",
         "Births with Down syndrome in British Columbia (y of trials), by mean maternal age in years (x).",

@@ -102,7 +102,7 @@ def _fit(model: Model, sample: Sample, points: tuple[Point, Array], *, has_axis:
         return jnp.broadcast_to(parameter, valid.shape + parameter.shape)
 
     return Fit(
-        mean=masked(jax.vmap(model.family.mean)(fits.eta)),
+        mean=masked(jax.vmap(model.family.inner_mean)(fits.eta)),
         eta=masked(fits.eta),
         se=masked(fits.se),
         status=jnp.where(valid, fits.status, int(Status.INVALID_INPUT)),

@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxllq.estimators.inputs.arrays import Values, as_numbers, cast, precision, require
+from jaxllq.estimators.inputs.arrays import Values, as_numbers, cast, keep, precision, require
 from jaxllq.estimators.inputs.padding import call_at_points
-from jaxllq.estimators.inputs.points import read_at, spread, with_axis
-from jaxllq.estimators.inputs.rows import keep, read_design
-from jaxllq.solver import prior, schedule
+from jaxllq.estimators.inputs.points import flatten_points, read_at, with_axis
+from jaxllq.estimators.inputs.rows import read_design
+from jaxllq.solver import schedule
 from jaxllq.solver.problem import Point, Position
+from jaxllq.solver.spread import spread
 
 
 class _Rows(NamedTuple):
@@ -46,14 +47,18 @@ def nearest_neighbor_bandwidth(
     """
     dtype = precision(x, at, span, trials, weights)
     design = read_design(x, weights, trials, "trials", dtype)
-    at, at_valid = read_at(at, design.x.high.shape[1], design.has_axis, dtype)
+    position, at_valid = read_at(at, design.x.high.shape[1], design.has_axis, dtype)
     span = as_numbers("span", span, dtype)
     ok = (span > 0) & (span <= 1)
     valid = require(ok, "span", span, "must be a fraction of the data, above 0 and at most 1", unit="index")
-    point, valid, shape = spread(at, with_axis(keep(ok, span, 1)), (at_valid, with_axis(valid)), "span", dtype)
+    point, valid, shape = flatten_points(
+        position, with_axis(keep(ok, span, 1)), (at_valid, with_axis(valid)), "span", dtype
+    )
     weight = keep(design.present, design.frequency) * keep(design.present, design.size)
     core = functools.partial(_bandwidths, has_axis=design.has_axis)
-    return call_at_points(core, None, cast(_Rows(design.x, weight), dtype), (point, valid & design.valid), shape)
+    return call_at_points(
+        core, None, cast(_Rows(design.x, weight), dtype), (point, valid & design.valid), shape
+    )
 
 
 @functools.partial(jax.jit, static_argnames="has_axis")
@@ -105,7 +110,7 @@ def _along_line(rows: _Rows, at: Position, needed: Array) -> Array:
 
 def _in_box(rows: _Rows, at: Position, needed: Array) -> Array:
     present = rows.weight > 0
-    sd = prior.standard_deviation(prior.centred(rows.x, rows.weight)[1], rows.weight / rows.weight.sum())
+    sd = spread(rows.x, rows.weight / rows.weight.sum()).sd
     sd = jnp.where(sd > 0, sd, 1)
 
     def bandwidth(point: tuple[Position, Array]) -> Array:

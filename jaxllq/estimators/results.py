@@ -14,13 +14,10 @@ from jax.typing import ArrayLike
 
 from jaxllq.definitions.basis import Basis
 from jaxllq.definitions.families import Family
-from jaxllq.estimators.inputs.arrays import as_scalar, cast, is_traced, require
+from jaxllq.estimators.inputs.arrays import as_scalar, cast, is_traced, keep, require
 from jaxllq.estimators.inputs.padding import call_at_points
 
-
-def static() -> Any:
-    """A dataclass field that is part of the pytree's structure."""
-    return dataclasses.field(repr=False, metadata={"static": True})
+STATIC = {"static": True}  # marks a field that is part of a pytree's structure
 
 
 @jax.tree_util.register_dataclass
@@ -70,8 +67,8 @@ class Fit(Estimate):
     coef: Array
     covariance: Array
     dispersion: Array
-    basis: Basis = static()
-    has_axis: bool = static()
+    basis: Basis = dataclasses.field(repr=False, metadata=STATIC)
+    has_axis: bool = dataclasses.field(repr=False, metadata=STATIC)
 
     def derivative(self, order: int = 1, *, scale: Literal["mean", "link"] = "mean") -> Array:
         """Differentiate each local polynomial at its point. This is not `jax.grad` in `at`.
@@ -99,7 +96,7 @@ def read_level(level: ArrayLike, dtype: np.dtype) -> Any:
     """The probability in each tail of an interval. A traced level that is not allowed gives NaN."""
     level = as_scalar("level", level, dtype)
     ok = require((level > 0) & (level < 1), "level", level, "must lie between 0 and 1, such as 0.95")
-    return cast((1 - level) / 2 if ok is True else jnp.where(ok, (1 - level) / 2, jnp.nan), dtype)
+    return cast(keep(ok, (1 - level) / 2, np.nan), dtype)
 
 
 def where_defined(function: Callable[..., Any], family: Family, *arrays: Array) -> Any:
@@ -112,9 +109,8 @@ def where_defined(function: Callable[..., Any], family: Family, *arrays: Array) 
 @jax.jit
 def _interval(tail: Array, _: None, points: tuple) -> tuple[Array, Array]:
     def ends(family: Family, eta: Array, se: Array) -> tuple[Array, Array]:
-        margin = jax.scipy.special.ndtri(tail) * se
-        a, b = family.mean(eta + margin), family.mean(eta - margin)
-        return jnp.minimum(a, b), jnp.maximum(a, b)
+        margin = -jax.scipy.special.ndtri(tail) * se
+        return family.inner_mean(eta - margin), family.inner_mean(eta + margin)
 
     return jax.vmap(functools.partial(where_defined, ends))(*points)
 
@@ -124,8 +120,8 @@ def _derivative(basis: Basis, _: None, points: tuple, *, order: int, scale: str,
     def differentiate(family: Family, coef: Array) -> Array:
         def curve(step: Array) -> Array:
             monomials = zip(basis.terms, coef, basis(jnp.atleast_1d(step)), strict=True)
-            eta = sum(b * z for term, b, z in monomials if len(term) <= order)
-            return family.mean(eta) if scale == "mean" else eta
+            eta = functools.reduce(jnp.add, (b * z for term, b, z in monomials if len(term) <= order))
+            return family.inner_mean(eta) if scale == "mean" else eta
 
         for _ in range(order):
             curve = jax.jacfwd(curve)

@@ -2,98 +2,122 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxllq.definitions.families import Family
 from jaxllq.solver import linear, objective
 from jaxllq.solver.linear import Vector
-from jaxllq.solver.objective import Row, Window
-from jaxllq.solver.prior import inside
+from jaxllq.solver.objective import Window
+from jaxllq.solver.problem import Sample
+from jaxllq.solver.schedule import RowSum
 
 Z95 = 1.959963  # rounded down, so that a 95% interval reaches its target
 
 
 class Inference(NamedTuple):
     covariance: Array  # of the standardised coefficients
+    variance: Array  # of the intercept, which may exceed the sandwich's
     noise: Array  # the window's dispersion over the overall one
     empty: Array
     sparse: Array
 
 
-def infer(window: Window, beta: Vector) -> Inference:
+def infer(window: Window, beta: Vector, total: RowSum) -> Inference:
     """The sandwich J⁻¹ M J⁻¹, with the prior's curvature added to both J and M."""
-    model, sample, overall = window.model, window.sample, window.overall
-    rows = jax.vmap(functools.partial(objective.see, window))(sample)
-    eta = rows.baseline + overall.unit * objective.polynomial(window, beta, rows)
-    unit_information = jax.vmap(model.family.information)(eta)
-    information = rows.weight * overall.unit**2 * unit_information
-    prior_slope, prior_curvature = map(jnp.stack, objective.prior_derivatives(window, beta))
-
-    z = jnp.stack(model.basis([jnp.where(rows.weight > 0, u, 0) for u in rows.u]))
-    bread = _gram(z, information) + jnp.diag(prior_curvature)
+    family, basis, overall = window.model.family, window.model.basis, window.overall
+    sums = total(functools.partial(_row_terms, window, beta), window.sample)
+    prior_slope, prior_curvature = objective.prior_derivatives(window, beta)
+    bread = linear.matrix(basis, sums["bread"], prior_curvature)
     inverse = linear.inverse(bread)
-    # Written as sums of squares, the variances stay positive however badly J is conditioned.
-    influence = functools.reduce(jnp.add, (inverse[:, j, None] * z[j][None, :] for j in range(len(z))))
-    from_prior = _gram(inverse, prior_curvature)
-    covariance = _gram(influence, rows.kernel * information) + from_prior
+    half = linear.product(inverse, linear.matrix(basis, sums["meat"], prior_curvature))
+    covariance = linear.product(half, inverse)
 
-    sparse = linear.is_singular(bread, inverse) | (from_prior[0, 0] > 0.25 * inverse[0, 0])
-    noise = jnp.ones_like(beta[0])
-    if model.family.free_dispersion:
-        fitted = jnp.sum(rows.kernel * information * jnp.sum(z * influence, 0))
-        noise = _noise(window, rows, eta, unit_information, fitted)
+    from_prior = linear.dot(tuple(a * a for a in inverse[0]), prior_curvature)
+    # Where J is nearly singular, rounding could leave less than the prior's part, or even a negative sum.
+    variance = jnp.maximum(covariance[0][0], from_prior)
+    sparse = linear.is_singular(bread, inverse) | (from_prior > 0.25 * inverse[0][0])
+
+    noise = jnp.ones_like(variance)
+    if family.free_dispersion:
+        fitted = sum(linear.diagonal(half)) - linear.dot(linear.diagonal(inverse), prior_curvature)
+        noise = _noise(sums["pearson"], sums["count"] - fitted)
     else:
-        floor = jnp.where(window.strength > 0, _rule_of_three(window, rows, beta[0]), 0)
-        sparse |= (floor > 0) | ((window.strength > 0) & (covariance[0, 0] > 4))
-        corner = jnp.arange(covariance.size).reshape(covariance.shape) == 0
-        covariance = jnp.where(corner, jnp.maximum(covariance, floor**2), covariance)
+        floor = _rule_of_three(window, beta[0], sums["events"], sums["size"])
+        sparse |= (window.strength > 0) & ((floor > 0) | (variance > 4))
+        variance = jnp.where(window.strength > 0, jnp.maximum(variance, floor**2), variance)
 
-    sparse |= jnp.sum(inverse[0] * prior_slope) ** 2 > 0.25 * noise * covariance[0, 0]
-    sparse |= jnp.any(overall.distance(window.at) > (overall.highest - overall.lowest) / 2)
-    return Inference(covariance, noise, ~jnp.any(rows.weight > 0), sparse)
-
-
-def _gram(z: Array, weight: Array) -> Array:
-    """Σ weight z zᵀ. A matrix product would be rounded to fewer bits on GPUs and TPUs."""
-    return jnp.sum((z * weight[None, :])[:, None] * z[None, :], -1)
+    sparse |= linear.dot(tuple(inverse[0]), prior_slope) ** 2 > 0.25 * noise * variance
+    eta = overall.eta + overall.unit * beta[0]
+    sparse |= family.link.cap(eta) != eta
+    sparse |= functools.reduce(jnp.logical_or, overall.spread.distance(window.at) > overall.spread.extent / 2)
+    return Inference(jnp.asarray(covariance), variance, noise, sums["count"] == 0, sparse)
 
 
-def _noise(window: Window, rows: Row, eta: Array, information: Array, fitted: Array) -> Array:
+def _row_terms(window: Window, beta: Vector, data: Sample) -> dict[str, Any]:
+    family, basis, overall = window.model.family, window.model.basis, window.overall
+    row = objective.see(window, data)
+    eta = objective.linear_predictor(window, beta, row)
+    unit_information = family.information(eta)
+    information = row.weight * (overall.unit**2 * unit_information)
+    terms = {
+        "bread": linear.second_moments(basis, row.u, information),
+        "meat": linear.second_moments(basis, row.u, row.kernel * information),
+        "count": row.kernel * data.frequency,
+    }
+    if family.free_dispersion:
+        # Far out in a kernel's tail the polynomial may miss a row by enough to swamp the sum.
+        score = family.derivatives(family.link.cap(eta), data.y)[0]
+        fade = jnp.minimum(1e3 * row.kernel, 1)
+        return terms | {"pearson": (row.weight * score) * (fade * score / unit_information)}
+
+    def relative_size(end: float) -> Array | float:  # an offset acts as an exposure
+        return (
+            1.0
+            if data.offset is None
+            else (family.mean(row.baseline) - end) / (family.mean(overall.eta) - end)
+        )
+
+    return terms | {
+        "events": [row.weight * inward * (data.y - end) for end, inward in _ends(family)],
+        "size": [row.weight * relative_size(end) for end, _ in _ends(family)],
+    }
+
+
+def _noise(pearson: Array, freedom: Array) -> Array:
     """Pearson's estimate, shrunk towards the overall one while the window has few degrees of freedom."""
-    score = jax.vmap(jax.grad(window.model.family.log_likelihood))(eta, window.sample.y)
-    pearson = jnp.sum(rows.weight * score * (score / information))
-    freedom = jnp.maximum(jnp.sum(rows.kernel * window.sample.frequency) - fitted, 0)
+    freedom = jnp.maximum(freedom, 0)
     # The overall dispersion includes the signal, and may be thousands of times the noise: it must fade fast.
     borrowed = jnp.exp(-(jnp.minimum(freedom, 30) ** 2) / 4)
-    return (pearson + borrowed) / (freedom + borrowed) + jnp.finfo(eta.dtype).eps ** 2
+    return (pearson + borrowed) / (freedom + borrowed) + jnp.finfo(pearson.dtype).eps ** 2
 
 
-def _rule_of_three(window: Window, rows: Row, intercept: Array) -> Array:
+def _ends(family: Family) -> list[tuple[float, int]]:
+    """Each finite end of the response's range, with the direction that leads inward."""
+    return [
+        (end, inward)
+        for end, inward in zip(family.response_range, (1, -1), strict=True)
+        if math.isfinite(end)
+    ]
+
+
+def _rule_of_three(window: Window, intercept: Array, events: list[Array], sizes: list[Array]) -> Array:
     """The standard error at which a window without events (or failures) allows for three of them.
 
     It fades to 0 as the window's weighted count of events reaches 1.
     """
     family, overall = window.model.family, window.overall
     low, high = family.response_range
-    bounded = math.isfinite(low) and math.isfinite(high)
-    rising = jnp.sign(jax.grad(family.mean)(overall.eta))
     floor = jnp.zeros_like(intercept)
-    for end, inward in ((low, 1), (high, -1)):
-        if math.isinf(end):
-            continue
-        events = jnp.sum(rows.weight * inward * (window.sample.y - end))
-        relative = 1.0
-        if window.sample.offset is not None:
-            relative = (family.mean(rows.baseline) - end) / (family.mean(overall.eta) - end)
-        size = jnp.sum(rows.weight * relative)
-        if bounded:
+    for (end, inward), seen, size in zip(_ends(family), events, sizes, strict=True):
+        if len(events) == 2:
             three = (low - high) * jnp.expm1(-3 / jnp.maximum(size, 0.3))
         else:
-            three = 3 * overall.information / jnp.maximum(size * overall.information, 1e-8)
-        target = family.eta(inside(family, end + inward * three, 0.0))
-        needed = inward * rising * (target - overall.eta - intercept) / Z95
-        floor = jnp.maximum(floor, needed * jnp.maximum(1 - events, 0) ** 2)
+            rate = jnp.abs(family.mean(overall.eta) - end)
+            three = 3 * rate / jnp.maximum(size * rate, 1e-8)
+        target = family.eta(family.inside(end + inward * three))
+        needed = inward * (target - overall.eta - intercept) / Z95
+        floor = jnp.maximum(floor, needed * jnp.maximum(1 - seen, 0) ** 2)
     return floor

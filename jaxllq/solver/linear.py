@@ -48,12 +48,12 @@ def second_moments(basis: Basis, u: Vector, weight: Array) -> Any:
     return {term: monomial(u, term, weight) for term in Basis(basis.covariates, 2 * basis.degree).terms}
 
 
-def matrix(basis: Basis, moments: Any, diagonal: Vector) -> Matrix:
-    """Arrange summed `second_moments` as a matrix, and add a diagonal."""
+def matrix(basis: Basis, moments: Any, ridge: Vector) -> Matrix:
+    """Arrange summed `second_moments` as a matrix, and add `ridge` to its diagonal."""
     if len(basis.terms) > UNROLLED:
-        return moments + jnp.diag(jnp.stack(diagonal))
+        return moments + jnp.diag(jnp.stack(ridge))
     rows = [[moments[tuple(sorted(a + b))] for b in basis.terms] for a in basis.terms]
-    for j, extra in enumerate(diagonal):
+    for j, extra in enumerate(ridge):
         rows[j][j] += extra
     return rows
 
@@ -64,24 +64,45 @@ def _safe_pivot(pivot: Array, diagonal: Array) -> Array:
     return jnp.maximum(jnp.abs(pivot), 4 * limits.eps * jnp.abs(diagonal) + limits.tiny**0.75)
 
 
-def inverse(matrix: Matrix) -> Array:
-    """Invert a symmetric matrix by sweeping out each of its columns."""
+def inverse(matrix: Matrix) -> Matrix:
+    """Invert a symmetric matrix."""
+    p = len(matrix)
+    if p <= UNROLLED:
+        one, zero = jnp.ones_like(matrix[0][0]), jnp.zeros_like(matrix[0][0])
+        return [solve(matrix, tuple(one if i == j else zero for i in range(p))) for j in range(p)]
     original = jnp.asarray(matrix)
 
     def sweep(j: Array, a: Array) -> Array:
-        here = jnp.arange(len(a)) == j
+        here = jnp.arange(p) == j
         column = jnp.where(here, -1, a[j])
         kept = jnp.where(here[:, None] | here[None, :], 0, a)
         return kept - column[:, None] * (column / _safe_pivot(a[j, j], original[j, j]))[None, :]
 
-    return -lax.fori_loop(0, len(original), sweep, original)
+    return -lax.fori_loop(0, p, sweep, original)
+
+
+def times(matrix: Matrix, vector: Vector) -> Vector:
+    if len(vector) <= UNROLLED:
+        return tuple(dot(tuple(row), vector) for row in matrix)
+    return tuple(jnp.matmul(jnp.asarray(matrix), jnp.stack(vector), precision="highest"))
+
+
+def product(a: Matrix, b: Matrix) -> Matrix:
+    """a bᵀ."""
+    if len(a) <= UNROLLED:
+        return [times(b, tuple(row)) for row in a]
+    return jnp.matmul(jnp.asarray(a), jnp.asarray(b).T, precision="highest")
+
+
+def diagonal(matrix: Matrix) -> Vector:
+    return tuple(matrix[j][j] for j in range(len(matrix)))
 
 
 def solve(matrix: Matrix, vector: Vector) -> Vector:
     """Solve a symmetric system."""
     p = len(vector)
     if p > UNROLLED:
-        return tuple(jnp.sum(inverse(matrix) * jnp.stack(vector)[None, :], axis=1))
+        return times(inverse(matrix), vector)
     a, b = [list(row) for row in matrix], list(vector)
     for j in range(p):
         a[j][j] = 1 / _safe_pivot(a[j][j], matrix[j][j])
@@ -94,8 +115,8 @@ def solve(matrix: Matrix, vector: Vector) -> Vector:
     return tuple(b)
 
 
-def is_singular(matrix: Matrix, inverted: Array) -> Array:
+def is_singular(matrix: Matrix, inverted: Matrix) -> Array:
     """Whether rounding has erased some direction, judged by the variance inflation factors."""
-    diagonal = jnp.diagonal(jnp.asarray(matrix))
-    inflation = diagonal * jnp.diagonal(inverted)
-    return ~jnp.all((inflation < 1 / (32 * jnp.finfo(diagonal.dtype).eps)) & (diagonal > 1e-25))
+    limit = 1 / (32 * jnp.finfo(matrix[0][0].dtype).eps)
+    sound = ((a * b < limit) & (a > 1e-25) for a, b in zip(diagonal(matrix), diagonal(inverted), strict=True))
+    return ~functools.reduce(lax.bitwise_and, sound)

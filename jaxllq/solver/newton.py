@@ -15,7 +15,7 @@ MAX_STEPS = 100
 MAX_ROUGH_STEPS = 16
 
 # Convergence is quadratic, so the error left after a step this small is of the order of its square.
-TOLERANCE = {"float32": 2e-3, "float64": 1e-5}
+TOLERANCE = {"float32": 1e-3, "float64": 2e-5}
 
 
 class Solution(NamedTuple):
@@ -41,24 +41,26 @@ def _advance(window: Window, state: _State, total: RowSum) -> tuple[_State, Arra
     rounding when counts are large.
     """
     beta = linear.add(state.beta, state.step)
-    gradient, hessian = objective.derivatives(window, beta, total)
+    gradient, hessian = objective.derivatives(window, beta, total, differentiable=False)
     newton = linear.solve(hessian, gradient)
     length, reach, rise = linear.largest(newton), linear.largest(beta), linear.dot(gradient, newton)
     tolerance = TOLERANCE[length.dtype.name] * (1 + 0.25 * reach)
 
     slope = linear.dot(gradient, state.step)
     overshot = (slope < -0.9 * state.slope) & (linear.largest(state.step) > 10 * tolerance)
-    accepted = lax.is_finite(rise) & ~overshot
-    converged = length < tolerance
+    accepted = lax.is_finite(rise + hessian[0][0]) & ~overshot
+    converged = (length < tolerance) & (hessian[0][0] >= 0)
     if window.model.family.free_dispersion:
         # A response far from 0 beside its spread leaves eta too few digits to meet the tolerance.
         rounding = jnp.finfo(length.dtype).eps * window.overall.eta / window.overall.unit
         converged |= (rise <= rounding**2 * hessian[0][0]) & (length < 0.3)
 
     # Halley's correction, from the change of curvature over the last step: it saves a step or two.
-    curvature = linear.dot(state.step, tuple(linear.dot(tuple(row), state.step) for row in hessian))
+    curvature = linear.dot(state.step, linear.times(hessian, state.step))
     bend = slope * (state.curvature - curvature) / (curvature * (state.curvature + curvature))
-    stretch = 1 / jnp.clip(1 - jnp.where((curvature > 0) & lax.is_finite(bend) & ~converged, bend, 0), 0.5, 1.5)
+    stretch = 1 / jnp.clip(
+        1 - jnp.where((curvature > 0) & lax.is_finite(bend) & ~converged, bend, 0), 0.5, 1.5
+    )
     stretch = jnp.minimum(stretch, (4 + reach) / length)
 
     onward = _State(beta, linear.scale(newton, stretch), rise * stretch, rise * stretch**2)
@@ -78,27 +80,31 @@ def _iterate(window: Window, beta: Vector, total: RowSum, max_steps: int) -> Sol
     return Solution(_select(left < 0, linear.add(state.beta, state.step), state.beta), left < 0)
 
 
-def maximise(window: Window, total: RowSum, rough_start: bool) -> Solution:
-    """Maximise the objective. With `rough_start`, the early steps are taken in float32."""
-    if not rough_start:
-        return _iterate(window, objective.start(window, total), total, MAX_STEPS)
-    rough = objective.in_float32(window)
-    beta = _iterate(rough, objective.start(rough, total), total, MAX_ROUGH_STEPS).beta
-    beta = tuple(jnp.where(jnp.isfinite(b), b, 0).astype(window.strength.dtype) for b in beta)
+def maximise(window: Window, beta: Vector, total: RowSum, rough_start: bool) -> Solution:
+    """Maximise the objective from `beta`. With `rough_start`, the early steps are taken in float32."""
+    if rough_start:
+        rounded = tuple(b.astype(jnp.float32) for b in beta)
+        rough = _iterate(objective.in_float32(window), rounded, total, MAX_ROUGH_STEPS).beta
+        beta = tuple(jnp.where(jnp.isfinite(r), r, b) for r, b in zip(rough, beta, strict=True))
     return _iterate(window, beta, total, MAX_STEPS)
 
 
-@jax.custom_jvp
 def implicit(window: Window, beta: Vector) -> Vector:
     """`beta`, which maximises the window's objective, with the derivatives that follow from that."""
+    # Reverse mode through a scan inlines custom rules, and so would lose the second derivative.
+    # A checkpoint keeps this one whole.
+    return jax.checkpoint(_maximiser, prevent_cse=False)(window, beta)
+
+
+@jax.custom_jvp
+def _maximiser(window: Window, beta: Vector) -> Vector:
     return beta
 
 
-@implicit.defjvp
-def _implicit_jvp(primals: tuple[Window, Vector], tangents: tuple[Window, Vector]) -> tuple[Vector, Vector]:
-    window = primals[0]
+@_maximiser.defjvp
+def _maximiser_jvp(primals: tuple[Window, Vector], tangents: tuple[Window, Vector]) -> tuple[Vector, Vector]:
     beta = implicit(*primals)  # calling itself makes the higher derivatives right too
     _, change, hessian = jax.jvp(
-        lambda window: objective.derivatives(window, beta), (window,), (tangents[0],), has_aux=True
+        lambda window: objective.derivatives(window, beta), primals[:1], tangents[:1], has_aux=True
     )
     return beta, linear.solve(hessian, change)

@@ -1,8 +1,8 @@
 """What the solver is given."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -21,9 +21,13 @@ class Position(NamedTuple):
     high: Array
     low: Array | None = None
 
+    def map(self, function: Callable[[Array], Array]) -> "Position":
+        """Apply a reshape, a selection or a mask to both parts."""
+        return Position(function(self.high), None if self.low is None else function(self.low))
+
     def minus(self, other: "Position") -> Array:
         """The signed distance from `other`, which is one position."""
-        other = jax.tree.map(lambda part: jnp.broadcast_to(part, self.high.shape), other)
+        other = other.map(lambda part: jnp.broadcast_to(part, self.high.shape))
         difference = self.high - other.high
         if self.low is not None:
             difference += self.low

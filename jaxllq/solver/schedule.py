@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
 
@@ -21,6 +22,23 @@ def sum_at_once(term: Callable[[Any], Any], rows: Any) -> Any:
     return jax.tree.map(lambda terms: terms.sum(0), jax.vmap(term)(rows))
 
 
+def sum_together(term: Callable[[Any], Any], rows: Any) -> Any:
+    """Sum `term` in one scalar loop. It runs slower than a vector loop for each sum, but compiles faster."""
+    return _sums(jax.vmap(term)(rows))
+
+
+@jax.custom_jvp
+def _sums(terms: Any) -> Any:
+    leaves, structure = jax.tree.flatten(terms)
+    zeros = [np.zeros((), leaf.dtype) for leaf in leaves]
+    return jax.tree.unflatten(structure, lax.reduce(leaves, zeros, lambda a, b: [*map(lax.add, a, b)], (0,)))
+
+
+@_sums.defjvp
+def _sums_jvp(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Any, Any]:
+    return _sums(*primals), jax.tree.map(lambda change: change.sum(0), *tangents)
+
+
 def sum_in_turn(term: Callable[[Any], Any], rows: Any) -> Any:
     """Sum `term` a few rows at a time, so that an enclosing `vmap` vectorises along the points."""
     term = jax.jit(term)  # traced once, however often the loop is batched
@@ -33,6 +51,13 @@ def sum_in_turn(term: Callable[[Any], Any], rows: Any) -> Any:
     # A remainder would be compiled a second time.
     unroll = next((k for k in (5, 6, 4, 7, 8) if count % k == 0), 5)
     return lax.scan(add, zero, rows, unroll=unroll)[0]
+
+
+def row_sum(points: int, rows: int, unrolled: bool) -> RowSum:
+    """The best way to sum over rows for a job of this size. Terms that are not `unrolled` are arrays."""
+    if unrolled and on_cpu() and points >= 1500 and rows <= 4096:
+        return sum_in_turn
+    return sum_together if unrolled and points * rows <= 2**14 and rows <= 1024 else sum_at_once
 
 
 def tile_size(cost: int) -> int:
@@ -61,16 +86,23 @@ def knowing_batch(function: Callable[..., Any], batch: int = 1) -> Callable[...,
 
     The result cannot be differentiated in reverse mode.
     """
-    wrapped = custom_vmap(functools.partial(function, batch))
 
-    @wrapped.def_vmap
-    def rule(size: int, batched: list[Any], *args: Any) -> tuple[Any, Any]:
-        axes = tuple(jax.tree.map(lambda is_batched: 0 if is_batched else None, batched))
+    def call(*args: Any) -> Any:
+        leaves, structure = jax.tree.flatten(args)
 
-        def mapped(batch: int, *args: Any) -> Any:
-            return jax.vmap(functools.partial(function, batch), axes)(*args)
+        def flat(batch: int, *leaves: Any) -> Any:
+            return function(batch, *jax.tree.unflatten(structure, leaves))
 
-        results = knowing_batch(mapped, batch * size)(*args)
-        return results, jax.tree.map(lambda _: True, results)
+        wrapped = custom_vmap(functools.partial(flat, batch))
 
-    return wrapped
+        @wrapped.def_vmap
+        def rule(size: int, batched: list[bool], *leaves: Any) -> tuple[Any, Any]:
+            def mapped(batch: int, *leaves: Any) -> Any:
+                return jax.vmap(functools.partial(flat, batch), [0 if b else None for b in batched])(*leaves)
+
+            results = knowing_batch(mapped, batch * size)(*leaves)
+            return results, jax.tree.map(lambda _: True, results)
+
+        return wrapped(*leaves)
+
+    return call

@@ -23,20 +23,25 @@ def is_traced(*trees: Any) -> bool:
 
 def namespace(*arrays: Any) -> Any:
     """NumPy, unless one of the arrays is traced."""
-    return jnp if any(isinstance(array, Tracer) for array in arrays) else np
+    for array in arrays:
+        if isinstance(array, Tracer):
+            return jnp
+    return np
 
 
 def precision(*values: Any) -> np.dtype:
     """JAX's default float, or float32 if no floating-point array among `values` is wider."""
-    dtypes = [v.dtype for v in values if isinstance(v, np.ndarray | jax.Array) and not getattr(v, "weak_type", 0)]
+    dtypes = [
+        v.dtype for v in values if isinstance(v, (np.ndarray, jax.Array)) and not getattr(v, "weak_type", 0)
+    ]
     widths = [dtype.itemsize for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)]
-    return np.dtype(np.float64 if jax.config.jax_enable_x64 and max(widths, default=8) > 4 else np.float32)
+    return jax.dtypes.canonicalize_dtype(np.float64 if max(widths, default=8) > 4 else np.float32)
 
 
 def as_numbers(name: str, value: Any, dtype: np.dtype) -> Any:
     """A float64 NumPy array, or a traced array of `dtype`. Missing values become NaN."""
     try:
-        array = value if isinstance(value, Tracer | np.ma.MaskedArray) else np.asarray(value)
+        array: Any = value if isinstance(value, (np.ma.MaskedArray, Tracer)) else np.asarray(value)
     except jax.errors.TracerArrayConversionError:  # a list that holds traced values
         array = jnp.asarray(value)
     except ValueError as error:
@@ -46,13 +51,14 @@ def as_numbers(name: str, value: Any, dtype: np.dtype) -> Any:
         kinds = {"U": "text", "S": "text", "O": "None"}
         raise TypeError(refusal.format(kinds.get(array.dtype.kind, array.dtype)))
     if isinstance(array, Tracer):
-        return array.astype(dtype)  # type: ignore[attr-defined]
+        return array.astype(dtype)
     if array.dtype == object and any(isinstance(item, str | bytes) for item in array.flat):
         raise TypeError(refusal.format("text"))
     try:
-        return np.ma.filled(array.astype(np.float64, copy=False), np.nan)
+        array = array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise TypeError(refusal.format("other objects")) from error
+    return array.filled(np.nan) if isinstance(array, np.ma.MaskedArray) else array
 
 
 def as_scalar(name: str, value: Any, dtype: np.dtype) -> Any:
@@ -75,7 +81,17 @@ def as_position(name: str, value: Any, dtype: np.dtype) -> Position:
 
 
 def cast(tree: Any, dtype: np.dtype) -> Any:
-    return jax.tree.map(lambda leaf: namespace(leaf).asarray(leaf, dtype), tree)
+    leaves, structure = jax.tree.flatten(tree)
+    return jax.tree.unflatten(structure, [namespace(leaf).asarray(leaf, dtype) for leaf in leaves])
+
+
+def keep(mask: Any, values: Any, filler: Any = 0) -> Any:
+    """`values` where `mask` holds. Masking inputs, and not results, is what keeps NaN out of derivatives."""
+    return values if _is_all_true(mask) else namespace(mask, values, filler).where(mask, values, filler)
+
+
+def _is_all_true(mask: Any) -> bool:
+    return not isinstance(mask, Tracer) and np.count_nonzero(mask) == mask.size
 
 
 def is_finite(array: Any, dtype: np.dtype) -> Any:
@@ -91,13 +107,13 @@ def require(ok: Any, name: str, values: Any, rule: str, *, unit: str = "row") ->
     """Raise at the first concrete entry that is not `ok`. Return `ok` if it is traced, or else True."""
     if isinstance(ok, Tracer):
         return ok
-    if not np.all(ok):
+    if not _is_all_true(ok):
         first = tuple(int(i) for i in np.argwhere(~np.asarray(ok))[0])
         value = np.broadcast_to(values, np.shape(ok))[first]
         index = first[0] if unit == "row" and first else ", ".join(map(str, first))
         place = f" at {unit} {index}" if first else ""
         raise ValueError(f"`{name}` is {'NaN' if np.isnan(value) else f'{value:g}'}{place}, but {rule}.")
-    return True
+    return np.True_
 
 
 def all_hold(*flags: Any) -> Any:

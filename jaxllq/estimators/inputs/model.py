@@ -1,6 +1,5 @@
 """The options that say what to fit."""
 
-import numbers
 from typing import Any
 
 import jax
@@ -18,9 +17,9 @@ from jaxllq.estimators.inputs.arrays import (
     is_finite,
     is_positive,
     is_traced,
+    keep,
     require,
 )
-from jaxllq.estimators.inputs.rows import keep
 from jaxllq.solver.problem import Model
 
 
@@ -29,13 +28,22 @@ def read_family(family: Any) -> Family:
 
 
 def read_model(
-    family: Family, covariates: int, dtype: np.dtype, *, degree: Any, kernel: Any, shrinkage: Any, dispersion: Any
+    family: Family,
+    covariates: int,
+    dtype: np.dtype,
+    *,
+    degree: Any,
+    kernel: Any,
+    shrinkage: Any,
+    dispersion: Any,
 ) -> tuple[Model, Any]:
     """The solver's model, and whether traced values were valid."""
     if is_traced(degree):
         raise TypeError("`degree` fixes the shape of the result, so it cannot be traced. Make it static.")
-    if not isinstance(degree, numbers.Real) or degree not in range(4):
+    if np.ndim(degree) or degree not in range(4):
         raise ValueError(f"`degree` must be 0, 1, 2 or 3, not {degree!r}.")
+    if isinstance(kernel, Kernel):
+        kernel.check()
     kernel = resolve("kernel", kernel, KERNELS, Kernel)
 
     shrinkage = as_scalar("shrinkage", shrinkage, dtype)
@@ -53,5 +61,7 @@ def read_model(
     for parameter in jax.tree.leaves(family):
         values = as_numbers("family", parameter, dtype)
         checks.append(require(is_finite(values, dtype), "family", values, "its parameters must be finite"))
-    model = Model(cast(family, dtype), kernel, Basis(covariates, int(degree)), shrinkage, textbook, dispersion)
+    model = Model(
+        cast(family, dtype), kernel, Basis(covariates, int(degree)), shrinkage, textbook, dispersion
+    )
     return model, all_hold(*checks)

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxllq.estimators.inputs.arrays import (
@@ -11,10 +10,10 @@ from jaxllq.estimators.inputs.arrays import (
     cast,
     is_finite,
     is_positive,
+    keep,
     namespace,
     require,
 )
-from jaxllq.estimators.inputs.rows import keep
 from jaxllq.solver.problem import Point, Position
 
 
@@ -33,8 +32,8 @@ def read_at(at: Any, covariates: int, has_axis: bool, dtype: np.dtype) -> tuple[
         _require_axis("at", at.high.shape, covariates, f"Use at.reshape(-1, {covariates})")
     finite = is_finite(at.high, dtype)
     valid = require(finite, "at", at.high, "must be finite. Drop that point, or replace it", unit="index")
-    at = jax.tree.map(lambda part: keep(finite, part), at)
-    return (at, valid) if has_axis else jax.tree.map(with_axis, (at, valid))
+    at = at.map(lambda part: keep(finite, part))
+    return (at, valid) if has_axis else (at.map(with_axis), with_axis(valid))
 
 
 def read_points(at: Any, bandwidth: Any, covariates: int, has_axis: bool, dtype: np.dtype) -> Points:
@@ -50,10 +49,10 @@ def read_points(at: Any, bandwidth: Any, covariates: int, has_axis: bool, dtype:
     bandwidth = keep(positive, bandwidth, 1)
     if not (has_axis and bandwidth.ndim):
         bandwidth, valid = with_axis(bandwidth), with_axis(valid)
-    return spread(at, bandwidth, (at_valid, valid), "bandwidth", dtype)
+    return flatten_points(at, bandwidth, (at_valid, valid), "bandwidth", dtype)
 
 
-def spread(at: Position, values: Any, flags: tuple[Any, Any], name: str, dtype: np.dtype) -> Points:
+def flatten_points(at: Position, values: Any, flags: tuple[Any, Any], name: str, dtype: np.dtype) -> Points:
     """Flatten points with their `values`; all have a covariate axis."""
     try:
         shape = np.broadcast_shapes(at.high.shape, values.shape)
@@ -64,10 +63,11 @@ def spread(at: Position, values: Any, flags: tuple[Any, Any], name: str, dtype: 
         ) from error
 
     def flatten(array: Any) -> Any:
-        return namespace(array).broadcast_to(array, shape).reshape(-1, shape[-1])
+        full = array if array.shape == shape else namespace(array).full(shape, array)
+        return full.reshape(-1, shape[-1])
 
-    valid = (flatten(flags[0]) & flatten(flags[1])).all(1)
-    return Points(jax.tree.map(flatten, cast(Point(at, values), dtype)), valid, shape[:-1])
+    point = cast(Point(at.map(flatten), flatten(values)), dtype)
+    return Points(point, (flatten(flags[0]) & flatten(flags[1])).all(1), shape[:-1])
 
 
 def with_axis(array: Any) -> Any:

@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxllq.definitions.families import Family
@@ -13,6 +12,7 @@ from jaxllq.estimators.inputs.arrays import (
     as_position,
     cast,
     is_finite,
+    keep,
     namespace,
     require,
 )
@@ -52,7 +52,7 @@ def read_design(x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype
         raise ValueError(f"`x` has shape {shape}, but must be (n,), or (n, d) for d covariates.")
     if 0 in shape:
         raise ValueError(f"`x` is empty, with shape {shape}. At least one row and one covariate are needed.")
-    x = jax.tree.map(lambda part: part.reshape(shape[0], -1), x)
+    x = x.map(lambda part: part.reshape(shape[0], -1))
 
     frequency = read_column("weights", 1 if weights is None else weights, shape[0], dtype)
     size = read_column(size_name, 1 if size is None else size, shape[0], dtype)
@@ -64,14 +64,12 @@ def read_design(x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype
     finite = is_finite(x.high, dtype)
     checks.append(require(finite | ~present[:, None], "x", x.high, _DROP))
     if namespace(present) is np and not present.any():
-        raise ValueError(f"No rows are left: `weights` or `{size_name}` is 0 in each. At least one is needed.")
-    x = jax.tree.map(lambda part: keep(present[:, None] & finite, part), x)
+        raise ValueError(
+            f"No rows are left: `weights` or `{size_name}` is 0 in each. At least one is needed."
+        )
+    usable = present[:, None] & finite
+    x = x.map(lambda part: keep(usable, part))
     return Design(x, frequency, size, present, len(shape) == 2, all_hold(present.any(), *checks))
-
-
-def keep(mask: Any, values: Any, filler: Any = 0) -> Any:
-    """Masking inputs, and not results, is what keeps NaN out of derivatives."""
-    return namespace(mask, values, filler).where(mask, values, filler)
 
 
 def read_sample(
@@ -97,7 +95,7 @@ def read_sample(
     # Invalid traced data become one harmless row, so that they cannot spoil a gradient or stall a batch.
     used = present & valid
     first = (np.arange(count) == 0) & ~valid
-    filler = float(np.clip(1.0, *family.response_range))
+    filler = min(max(1.0, family.response_range[0]), family.response_range[1])
     size = keep(used, design.size, 1)
     frequency = keep(used, design.frequency, first)
     y = keep(used, y, filler) / size
@@ -115,7 +113,9 @@ def _check_response(y: Any, design: Design, family: Family, size_name: str, dtyp
 
     needs = f"the {type(family).__name__} family needs it to be"
     if family.size == "trials":
-        rule = "it counts successes, from 0 to `trials` (1 by default). Code labels as 0 and 1, or pass `trials`"
+        rule = (
+            "it counts successes, from 0 to `trials` (1 by default). Code labels as 0 and 1, or pass `trials`"
+        )
     elif low == math.ulp(0.0):
         rule = f"{needs} positive. Correct that row, or choose another family"
     else:
