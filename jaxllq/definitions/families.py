@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 import jax
@@ -10,8 +11,9 @@ from jax import Array
 
 from jaxllq.definitions.links import LINKS, Link
 from jaxllq.definitions.names import resolve
+from jaxllq.definitions.quasi import quasi_likelihood
 
-__all__ = ["Binomial", "Family", "Gamma", "Gaussian", "Link", "Poisson"]
+__all__ = ["Binomial", "Family", "Gamma", "Gaussian", "Link", "Poisson", "Quasi"]
 
 
 @dataclass_transform(frozen_default=True)
@@ -104,7 +106,7 @@ class Family:
 
     def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], tuple]:
         fields = sorted(vars(self).items())
-        static = {k: v for k, v in fields if isinstance(v, str | bool | tuple | Link) or callable(v)}
+        static = {k: v for k, v in fields if isinstance(v, str | bool | tuple | Link | None) or callable(v)}
         leaves = {k: v for k, v in fields if k not in static}
         keyed = [(jax.tree_util.GetAttrKey(k), v) for k, v in leaves.items()]
         return keyed, (tuple(leaves), tuple(static.items()))
@@ -168,6 +170,37 @@ class Gamma(Family):
 
     def log_likelihood(self, eta: Array, y: Array) -> Array:
         return -y * jnp.exp(-eta) - eta
+
+
+class Quasi(Family):
+    """A response known only by its link and its variance, dispersion × `variance(mean)` (Wedderburn 1974).
+
+    The dispersion is estimated unless it is given. The family takes `trials` if the link is one of a
+    probability, and `exposure` if it is the logarithm.
+
+    Attributes:
+        link: "identity", "log", "logit", "probit", "cloglog" or a `Link`.
+        variance: An elementwise JAX function of the mean, positive inside the mean's range.
+
+    Example:
+        >>> Quasi("log", lambda mean: mean**1.5).size
+        'exposure'
+    """
+
+    link: Any = dataclasses.field()
+    variance: Callable[[Array], Array]
+    free_dispersion = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not callable(self.variance):
+            raise TypeError(
+                f"`variance` must be a function of the mean, such as lambda m: m, not {self.variance!r}."
+            )
+        object.__setattr__(self, "size", {(0, 1): "trials", (0, math.inf): "exposure"}.get(self.mean_range))
+
+    def log_likelihood(self, eta: Array, y: Array) -> Array:
+        return quasi_likelihood(self, eta, y)
 
 
 FAMILIES: dict[str, Family] = {

@@ -75,24 +75,67 @@ def fit(
         >>> print(f"{result.mean:.2f}")
         0.51
     """
+    rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights}
+    options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": dispersion}
+    return _read_and_fit(x, y, at, bandwidth, family, rows, options, single_step=False)
+
+
+def one_step(
+    x: Values,
+    y: Values,
+    at: Values,
+    bandwidth: Values,
+    *,
+    family: str | Family,
+    degree: int = 1,
+    kernel: str | Kernel = "tricube",
+    trials: Values | None = None,
+    exposure: Values | None = None,
+    offset: Values | None = None,
+    weights: Values | None = None,
+    shrinkage: Values = 1.0,
+    dispersion: Values | None = None,
+) -> Fit:
+    """Fan and Chen's (1999) estimator: local least squares, and then one Newton step on the likelihood.
+
+    The least-squares intercept is moved half an observation inside the mean's range, and the polynomial
+    is carried to the link scale by its Taylor coefficients. `shrinkage` applies to both stages; at 0, a
+    window with too few distinct x gives NaN. The status is `NOT_CONVERGED` where another step would move
+    eta by more than its standard error.
+
+    It takes the arguments of `fit`, is close to it on dense data, and is unstable in a gap.
+    """
+    rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights}
+    options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": dispersion}
+    return _read_and_fit(x, y, at, bandwidth, family, rows, options, single_step=True)
+
+
+def _read_and_fit(
+    x: Values,
+    y: Values,
+    at: Values,
+    bandwidth: Values,
+    family: Any,
+    rows: dict,
+    options: dict,
+    single_step: bool,
+) -> Fit:
     family = read_family(family)
-    dtype = precision(x, y, at, bandwidth, trials, exposure, offset, weights)
-    sample, has_axis, rows_valid = read_sample(
-        x, y, family, dtype, trials=trials, exposure=exposure, offset=offset, weights=weights
-    )
+    dtype = precision(x, y, at, bandwidth, *rows.values())
+    sample, has_axis, rows_valid = read_sample(x, y, family, dtype, **rows)
     covariates = sample.x.high.shape[1]
-    model, model_valid = read_model(
-        family, covariates, dtype, degree=degree, kernel=kernel, shrinkage=shrinkage, dispersion=dispersion
-    )
+    model, model_valid = read_model(family, covariates, dtype, **options)
     point, valid, shape = read_points(at, bandwidth, covariates, has_axis, dtype)
-    valid = valid & all_hold(rows_valid, model_valid)
-    return call_at_points(functools.partial(_fit, has_axis=has_axis), model, sample, (point, valid), shape)
+    core = functools.partial(_fit, has_axis=has_axis, single_step=single_step)
+    return call_at_points(core, model, sample, (point, valid & all_hold(rows_valid, model_valid)), shape)
 
 
-@functools.partial(jax.jit, static_argnames="has_axis")
-def _fit(model: Model, sample: Sample, points: tuple[Point, Array], *, has_axis: bool) -> Fit:
+@functools.partial(jax.jit, static_argnames=("has_axis", "single_step"))
+def _fit(
+    model: Model, sample: Sample, points: tuple[Point, Array], *, has_axis: bool, single_step: bool
+) -> Fit:
     point, valid = points
-    fits = fit_points(model, sample, point)
+    fits = fit_points(model, sample, point, single_step=single_step)
     defined = valid & fits.defined
 
     def masked(values: Array) -> Array:

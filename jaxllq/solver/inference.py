@@ -43,7 +43,8 @@ def infer(window: Window, beta: Vector, total: RowSum) -> Inference:
     noise = jnp.ones_like(variance)
     if family.free_dispersion:
         fitted = sum(linear.diagonal(half)) - linear.dot(linear.diagonal(inverse), prior_curvature)
-        noise = _noise(sums["pearson"], sums["count"] - fitted)
+        noise = _noise(sums["pearson"], sums["informative"] - fitted)
+        sparse |= sums["informative"] < 1
     else:
         floor = _rule_of_three(window, beta[0], sums["events"], sums["size"])
         sparse |= (window.strength > 0) & ((floor > 0) | (variance > 4))
@@ -71,7 +72,12 @@ def _row_terms(window: Window, beta: Vector, data: Sample) -> dict[str, Any]:
         # Far out in a kernel's tail the polynomial may miss a row by enough to swamp the sum.
         score = family.derivatives(family.link.cap(eta), data.y)[0]
         fade = jnp.minimum(1e3 * row.kernel, 1)
-        return terms | {"pearson": (row.weight * score) * (fade * score / unit_information)}
+        pearson = (row.weight * score) * (fade * score / jnp.where(unit_information > 0, unit_information, 1))
+        # A row at an end of the range that is fitted exactly, such as a 0 among 0s, says nothing of noise.
+        low, high = family.response_range
+        interior = (low < data.y) & (data.y < high)
+        informative = jnp.where(interior, terms["count"], jnp.minimum(terms["count"], 4 * pearson))
+        return terms | {"pearson": pearson, "informative": informative}
 
     def relative_size(end: float) -> Array | float:  # an offset acts as an exposure
         return (

@@ -1,13 +1,15 @@
 """Local fits at many points: solve each, attach its derivative, and judge it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxllq.definitions.basis import monomial
-from jaxllq.solver import inference, linear, newton, objective, prior, schedule
+from jaxllq.solver import inference, linear, newton, objective, one_step, prior, schedule
+from jaxllq.solver.inference import Inference
+from jaxllq.solver.linear import Vector
 from jaxllq.solver.newton import Solution
 from jaxllq.solver.objective import Window
 from jaxllq.solver.prior import Overall
@@ -29,27 +31,38 @@ class LocalFits(NamedTuple):
     defined: Array
 
 
-def fit_points(model: Model, sample: Sample, points: Point) -> LocalFits:
-    """Fit at each of a vector of points."""
+class _Result(NamedTuple):
+    beta: Array
+    per_scale: Array
+    inferred: Inference
+    status: Array
+    defined: Array
+
+
+def fit_points(model: Model, sample: Sample, points: Point, *, single_step: bool = False) -> LocalFits:
+    """Fit at each of a vector of points, to convergence or by a `single_step` from least squares."""
     overall = prior.overall(model.family, sample)
     rows, coefficients = len(sample.y), len(model.basis.terms)
-    cost = rows * coefficients
     total = schedule.row_sum(min(len(points.bandwidth), 1024), rows, coefficients <= linear.UNROLLED)
 
-    def fit_with(strength: Array) -> Any:
-        solutions = _solve(*lax.stop_gradient((model, sample, overall, points, strength)))
+    def finish(inputs: tuple[Point, Array, Solution | None]) -> _Result:
+        point, strength, solution = inputs
+        window, start = survey(objective.window(model, sample, overall, point, strength), total)
+        return _step_once(window, start, total) if solution is None else _settle(window, solution, total)
 
-        def finish(inputs: tuple[Point, Array, Solution]) -> Any:
-            return _finish(objective.window(model, sample, overall, *inputs[:2]), inputs[2], total)
-
-        return schedule.map_in_tiles(finish, (points, strength, solutions), schedule.tile_size(cost))
+    def fit_with(strength: Array) -> _Result:
+        solutions = None
+        if not single_step:
+            solutions = _solve(*lax.stop_gradient((model, sample, overall, points, strength)))
+        size = schedule.tile_size(rows * coefficients)
+        return schedule.map_in_tiles(finish, (points, strength, solutions), size)
 
     strength = jnp.broadcast_to(model.shrinkage, points.bandwidth.shape[:1])
     if model.family.free_dispersion:
         # The prior must be weighed against the noise, which a first fit under a faint prior measures.
-        def refit(noise: Array, _: None) -> tuple[Array, Any]:
+        def refit(noise: Array, _: None) -> tuple[Array, _Result]:
             results = fit_with(strength * noise)
-            return jnp.clip(results[2].noise, 1e-10, 1), results
+            return jnp.clip(results.inferred.noise, 1e-10, 1), results
 
         faint = jnp.full_like(strength, 1e-4)
         results = jax.tree.map(lambda rounds: rounds[-1], lax.scan(refit, faint, length=2)[1])
@@ -70,43 +83,55 @@ def _solve(
     rough_start = strength.dtype == jnp.float64 and (many or lanes * rows > 2**21)
 
     def solve(inputs: tuple[Point, Array]) -> Solution:
-        return newton.maximise(
-            *survey(objective.window(model, sample, overall, *inputs), total), total, rough_start
-        )
+        window, start = survey(objective.window(model, sample, overall, *inputs), total)
+        return newton.maximise(window, start, total, rough_start)
 
     return schedule.map_in_tiles(solve, (points, strength), size)
 
 
-def _finish(
-    window: Window, solution: Solution, total: RowSum
-) -> tuple[Array, Array, inference.Inference, Array, Array]:
-    window, _ = survey(window, total)
-    beta, converged = solution
+def _settle(window: Window, solution: Solution, total: RowSum) -> _Result:
+    beta, converged, no_maximum = solution
     defined = jnp.isfinite(linear.largest(beta))
-    no_maximum = jnp.zeros_like(defined)
     if window.model.textbook is not None:
-        # On the way to infinity the steps never shrink, until rounding erases the curvature.
-        hessian = objective.derivatives(lax.stop_gradient(window), beta, total)[1]
-        escaped = ~converged & (linear.largest(beta) > 3)
-        no_maximum = window.model.textbook & (escaped | linear.is_singular(hessian, linear.inverse(hessian)))
-        defined &= ~window.model.textbook | (converged & ~no_maximum)
-
-    # One failed point would turn a whole reverse-mode gradient into NaN, so it gets a harmless problem.
-    window = window._replace(strength=jnp.where(defined, window.strength, 1))
-    beta = newton.implicit(window, tuple(jnp.where(defined, b, 0) for b in beta))
+        no_maximum |= window.model.textbook & ~converged & (linear.largest(beta) > 3)  # still on its way
+        defined &= ~window.model.textbook | converged
+    window, beta = _made_harmless(window, beta, defined)
+    beta = newton.implicit(window, beta)
     inferred = inference.infer(window, beta, total)
+    return _Result(
+        jnp.stack(beta), window.per_scale, inferred, _status(inferred, converged, no_maximum), defined
+    )
+
+
+def _step_once(window: Window, start: Vector, total: RowSum) -> _Result:
+    beta, determined = one_step.estimate(window, start, total)
+    defined = determined & jnp.isfinite(linear.largest(beta))
+    window, beta = _made_harmless(window, beta, defined)
+    inferred = inference.infer(window, beta, total)
+    left = newton.step(window, beta, total)[0][0] - beta[0]
+    near = defined & (left**2 <= inferred.noise * inferred.variance)
+    return _Result(jnp.stack(beta), window.per_scale, inferred, _status(inferred, near, ~determined), defined)
+
+
+def _made_harmless(window: Window, beta: Vector, defined: Array) -> tuple[Window, Vector]:
+    """One failed point would turn a whole reverse-mode gradient into NaN, even if it is never used."""
+    strength = jnp.where(defined, window.strength, 1)
+    return window._replace(strength=strength), tuple(jnp.where(defined, b, 0) for b in beta)
+
+
+def _status(inferred: Inference, converged: Array, no_estimate: Array) -> Array:
     status = jnp.int32(Status.OK)
     for applies, code in (
         (inferred.sparse, Status.SPARSE),
         (~converged, Status.NOT_CONVERGED),
-        (no_maximum, Status.SPARSE),
+        (no_estimate, Status.SPARSE),
         (inferred.empty, Status.EMPTY),
     ):
         status = jnp.where(applies, int(code), status)
-    return jnp.stack(beta), window.per_scale, inferred, status, defined
+    return status
 
 
-def _in_user_units(model: Model, overall: Overall, result: Any) -> LocalFits:
+def _in_user_units(model: Model, overall: Overall, result: _Result) -> LocalFits:
     beta, per_scale, inferred, status, defined = result
     factor = jnp.stack([monomial(per_scale, term, overall.unit) for term in model.basis.terms])
     noise = inferred.noise if model.dispersion is None else model.dispersion / overall.dispersion

@@ -13,6 +13,7 @@ from jaxllq.solver.schedule import RowSum
 
 MAX_STEPS = 100
 MAX_ROUGH_STEPS = 16
+_CONVERGED, _NO_MAXIMUM = -1, -2  # in place of the number of steps left
 
 # Convergence is quadratic, so the error left after a step this small is of the order of its square.
 TOLERANCE = {"float32": 1e-3, "float64": 2e-5}
@@ -21,6 +22,7 @@ TOLERANCE = {"float32": 1e-3, "float64": 2e-5}
 class Solution(NamedTuple):
     beta: Vector
     converged: Array
+    no_maximum: Array
 
 
 class _State(NamedTuple):
@@ -34,7 +36,14 @@ def _select(condition: Array, a: Any, b: Any) -> Any:
     return jax.tree.map(lambda i, j: lax.select(condition, i, j), a, b)
 
 
-def _advance(window: Window, state: _State, total: RowSum) -> tuple[_State, Array]:
+def step(window: Window, beta: Vector, total: RowSum) -> tuple[Vector, Array]:
+    """Where one undamped step from `beta` leads, and whether the Hessian was singular."""
+    gradient, hessian = objective.derivatives(window, beta, total)
+    singular = linear.is_singular(hessian, linear.inverse(hessian))
+    return linear.add(beta, linear.solve(hessian, gradient)), singular
+
+
+def _advance(window: Window, state: _State, total: RowSum) -> tuple[_State, Array, Array]:
     """Try the step, and either take it and propose Newton's next one, or shorten it.
 
     The safeguard compares slopes and not values of the objective, whose differences are lost to
@@ -55,6 +64,11 @@ def _advance(window: Window, state: _State, total: RowSum) -> tuple[_State, Arra
         rounding = jnp.finfo(length.dtype).eps * window.overall.eta / window.overall.unit
         converged |= (rise <= rounding**2 * hessian[0][0]) & (length < 0.3)
 
+    hopeless: Array | bool = False
+    if window.model.textbook is not None:
+        # On the way to infinity the steps never shrink, until rounding erases the curvature.
+        hopeless = window.model.textbook & linear.is_singular(hessian, linear.inverse(hessian))
+
     # Halley's correction, from the change of curvature over the last step: it saves a step or two.
     curvature = linear.dot(state.step, linear.times(hessian, state.step))
     bend = slope * (state.curvature - curvature) / (curvature * (state.curvature + curvature))
@@ -65,7 +79,7 @@ def _advance(window: Window, state: _State, total: RowSum) -> tuple[_State, Arra
 
     onward = _State(beta, linear.scale(newton, stretch), rise * stretch, rise * stretch**2)
     back = _State(state.beta, linear.scale(state.step, 0.4), state.slope * 0.4, state.curvature * 0.16)
-    return _select(accepted, onward, back), accepted & converged
+    return _select(accepted, onward, back), accepted & converged, accepted & hopeless
 
 
 def _iterate(window: Window, beta: Vector, total: RowSum, max_steps: int) -> Solution:
@@ -73,11 +87,12 @@ def _iterate(window: Window, beta: Vector, total: RowSum, max_steps: int) -> Sol
     state = _State(beta, (zero,) * len(beta), zero, zero)
 
     def advance(carry: tuple[_State, Array]) -> tuple[_State, Array]:
-        state, converged = _advance(window, carry[0], total)
-        return state, jnp.where(converged, -1, carry[1] - 1)
+        state, converged, hopeless = _advance(window, carry[0], total)
+        return state, jnp.where(hopeless, _NO_MAXIMUM, jnp.where(converged, _CONVERGED, carry[1] - 1))
 
     state, left = lax.while_loop(lambda carry: carry[1] > 0, advance, (state, zero + max_steps))
-    return Solution(_select(left < 0, linear.add(state.beta, state.step), state.beta), left < 0)
+    beta = _select(left == _CONVERGED, linear.add(state.beta, state.step), state.beta)
+    return Solution(beta, left == _CONVERGED, left == _NO_MAXIMUM)
 
 
 def maximise(window: Window, beta: Vector, total: RowSum, rough_start: bool) -> Solution:

@@ -69,6 +69,14 @@ def see(window: Window, row: Sample) -> Row:
     return Row(tuple(distance * window.per_scale), kernel, weight, baseline)
 
 
+def effective_weight(window: Window, data: Sample) -> Array:
+    """A row's weight with its offset counted as a change of size, as an exposure would be."""
+    row = see(window, data)
+    if data.offset is None:
+        return row.weight
+    return row.weight * window.model.family.information(row.baseline) / window.overall.information
+
+
 def linear_predictor(window: Window, beta: Vector, row: Row, *, masked: bool = True) -> Array:
     """A row's eta. If `masked`, the polynomial is left out beyond the window, where it might overflow."""
     terms = (monomial(row.u, term, b) for term, b in zip(window.model.basis.terms, beta, strict=True))

@@ -24,11 +24,9 @@ def survey(window: Window, total: RowSum) -> tuple[Window, Vector]:
     def terms(data: Sample) -> dict[str, Any]:
         row = objective.see(window, data)
         sums: dict[str, Any] = {"size": row.weight, "observed": row.weight * data.y}
-        weight = row.weight
+        weight = objective.effective_weight(window, data)
         if has_offset:
-            sums["expected"] = weight * family.mean(row.baseline)
-            weight *= family.information(row.baseline) / overall.information
-            sums["effective size"] = weight
+            sums |= {"expected": row.weight * family.mean(row.baseline), "effective size": weight}
         return sums | {"moments": [(weight * u, weight * u * u) for u in row.u]}
 
     sums = total(terms, window.sample)

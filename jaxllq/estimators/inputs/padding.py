@@ -4,6 +4,7 @@ Wholly concrete calls are padded to a few sizes, and their results are trimmed i
 """
 
 import bisect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -52,11 +53,17 @@ def call_at_points(
             smallest = min(20, 2**14 // len(rows.weight))
         length = padded_length(count, smallest)
         points = jax.tree.map(lambda column: pad(column, length), points)
-    results = core(options, rows, points)
+    return trim(core(options, rows, points), shape)
 
-    def trim(leaf: Any) -> Any:
-        return leaf if (len(leaf),) == shape else leaf[:count].reshape(shape + leaf.shape[1:])
 
-    if is_traced(results) or (padded_length(count),) == shape:  # in a user's jit, every result is traced
-        return jax.tree.map(trim, results)
-    return jax.device_put(jax.tree.map(lambda leaf: trim(np.asarray(leaf)), results))
+def trim(results: Any, shape: tuple[int, ...]) -> Any:
+    """Drop the padding from the first axis of each result, and reshape that axis."""
+    if all((len(leaf),) == shape for leaf in jax.tree.leaves(results)):
+        return results
+
+    def cut(leaf: Any) -> Any:
+        return leaf[: math.prod(shape)].reshape(shape + leaf.shape[1:])
+
+    if is_traced(results):  # as they are inside a user's jit, even for concrete arguments
+        return jax.tree.map(cut, results)
+    return jax.device_put(jax.tree.map(lambda leaf: cut(np.asarray(leaf)), results))

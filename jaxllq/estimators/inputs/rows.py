@@ -18,7 +18,8 @@ from jaxllq.estimators.inputs.arrays import (
 )
 from jaxllq.solver.problem import Position, Sample
 
-_DROP = "must be finite. Drop that row, or give it weight 0"
+DROP = "must be finite. Drop that row, or give it weight 0"
+_NON_NEGATIVE = "must be finite and at least 0. Give weight 0 to a row that should be left out"
 
 
 class Design(NamedTuple):
@@ -32,16 +33,22 @@ class Design(NamedTuple):
     valid: Any
 
 
-def read_column(name: str, value: Any, count: int, dtype: np.dtype) -> Any:
+def read_column(name: str, value: Any, count: int, dtype: np.dtype, against: str = "x") -> Any:
     """A per-row argument, given as a scalar, `(n,)` or `(n, 1)`."""
     column = as_numbers(name, value, dtype)
     if column.shape not in ((), (count,), (count, 1)):
         several = " For several responses, use jax.vmap over `y`." if name == "y" and column.ndim > 1 else ""
         raise ValueError(
-            f"`{name}` has shape {column.shape}, but `x` has length {count}. "
+            f"`{name}` has shape {column.shape}, but `{against}` has length {count}. "
             f"Give one value for each row, shape ({count},), or a scalar.{several}"
         )
     return column.reshape(count) if column.ndim else namespace(column).full(count, column)
+
+
+def read_amount(name: str, value: Any, count: int, dtype: np.dtype, against: str = "x") -> tuple[Any, Any]:
+    """A non-negative column that is 1 by default, and whether it was valid."""
+    column = read_column(name, 1 if value is None else value, count, dtype, against)
+    return column, require(is_finite(column, dtype) & (column >= 0), name, column, _NON_NEGATIVE)
 
 
 def read_design(x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype) -> Design:
@@ -54,15 +61,14 @@ def read_design(x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype
         raise ValueError(f"`x` is empty, with shape {shape}. At least one row and one covariate are needed.")
     x = x.map(lambda part: part.reshape(shape[0], -1))
 
-    frequency = read_column("weights", 1 if weights is None else weights, shape[0], dtype)
+    frequency, weights_valid = read_amount("weights", weights, shape[0], dtype)
     size = read_column(size_name, 1 if size is None else size, shape[0], dtype)
-    non_negative = "must be finite and at least 0. Give weight 0 to a row that should be left out"
-    checks = [require(is_finite(frequency, dtype) & (frequency >= 0), "weights", frequency, non_negative)]
+    checks = [weights_valid]
     present = frequency > 0
-    checks.append(require((is_finite(size, dtype) & (size >= 0)) | ~present, size_name, size, non_negative))
+    checks.append(require((is_finite(size, dtype) & (size >= 0)) | ~present, size_name, size, _NON_NEGATIVE))
     present = present & (size > 0)
     finite = is_finite(x.high, dtype)
-    checks.append(require(finite | ~present[:, None], "x", x.high, _DROP))
+    checks.append(require(finite | ~present[:, None], "x", x.high, DROP))
     if namespace(present) is np and not present.any():
         raise ValueError(
             f"No rows are left: `weights` or `{size_name}` is 0 in each. At least one is needed."
@@ -89,7 +95,7 @@ def read_sample(
     checks = [design.valid, *_check_response(y, design, family, size_name, dtype)]
     if offset is not None:
         offset = read_column("offset", offset, count, dtype)
-        checks.append(require(is_finite(offset, dtype) | ~present, "offset", offset, _DROP))
+        checks.append(require(is_finite(offset, dtype) | ~present, "offset", offset, DROP))
     valid = all_hold(*checks)
 
     # Invalid traced data become one harmless row, so that they cannot spoil a gradient or stall a batch.
@@ -106,7 +112,7 @@ def read_sample(
 def _check_response(y: Any, design: Design, family: Family, size_name: str, dtype: np.dtype) -> list[Any]:
     absent, size = ~design.present, design.size
     low, high = family.response_range
-    checks = [require(is_finite(y, dtype) | absent, "y", y, _DROP)]
+    checks = [require(is_finite(y, dtype) | absent, "y", y, DROP)]
     unseen = (design.frequency > 0) & (size == 0) & (abs(y) > 0)
     rule = f"`{size_name}` is 0 there, so it must be 0 too. Correct that row, or drop it"
     checks.append(require(~unseen, "y", y, rule))

@@ -1,0 +1,48 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from jaxllq import replicate
+
+KEY = jax.random.key(7)
+
+
+def statistic(key, scale):
+    return {"draw": scale * jax.random.uniform(key, (2,)), "key": jax.random.key_data(key)}
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1, 4, 100])
+def test_each_replicate_gets_its_own_key(chunk_size):
+    result = replicate(statistic, KEY, 10, args=(2.0,), start=5, chunk_size=chunk_size, progress=False)
+    assert isinstance(result["draw"], np.ndarray) and result["draw"].shape == (10, 2)
+    assert_array_equal(result["key"], [jax.random.key_data(jax.random.fold_in(KEY, i)) for i in range(5, 15)])
+
+
+def test_compiles_once_and_shows_progress(compilations, capsys):
+    first = replicate(statistic, KEY, 10, args=(1.0,), chunk_size=6)
+    assert "10/10" in capsys.readouterr().err
+    before = len(compilations)
+    second = replicate(statistic, jax.random.PRNGKey(7), 25, args=(2.0,), chunk_size=6, progress=False)
+    assert len(compilations) == before and capsys.readouterr().err == ""
+    assert_array_equal(second["draw"][:10], 2 * first["draw"])
+
+
+def test_chunks_fit_in_memory(monkeypatch):
+    def large(key):
+        return jnp.full(2**24, jax.random.uniform(key)).max()
+
+    chunks = []
+    monkeypatch.setattr("tqdm.auto.tqdm.update", lambda _, size: chunks.append(size))
+    replicate(large, KEY, 40, progress=False)
+    assert sum(chunks) == 40 and max(chunks) * 4 * 2**24 <= 2**30 * jax.device_count()
+
+
+def test_refusals():
+    with pytest.raises(TypeError, match="`key` must be a JAX random key"):
+        replicate(statistic, 0, 10)
+    with pytest.raises(ValueError, match="`replicates` must be an integer of at least 1"):
+        replicate(statistic, KEY, 0)
+    with pytest.raises(TypeError, match="use jax.vmap"):
+        jax.jit(lambda key: replicate(statistic, key, 10))(KEY)
