@@ -1,4 +1,4 @@
-"""The age at menarche in Warsaw, 1965: a curve, its intervals, and its derivative in the bandwidth."""
+"""The age at menarche in Warsaw, 1965: a curve with intervals, a median, and a derivative in the bandwidth."""
 
 import jax
 import numpy as np
@@ -7,15 +7,17 @@ import jaxllq
 
 data = jaxllq.datasets.menarche()
 ages = np.arange(10.0, 16.5, 0.5)
+curve = jaxllq.smooth(data.x, data.y, trials=data.trials, family="binomial")
 
 
-def curve(bandwidth):
-    return jaxllq.fit(data.x, data.y, ages, bandwidth, trials=data.trials, family="binomial")
+def local_fit(bandwidth):
+    return jaxllq.fit(data.x, data.y, ages, bandwidth, trials=data.trials, family="binomial").mean
 
 
-result = curve(2.0)
-sensitivity = jax.jacfwd(lambda bandwidth: curve(bandwidth).mean)(2.0)
+columns = ages, curve(ages).mean, *curve.interval(ages), jax.jacfwd(local_fit)(2.0)
+print(f"{data.description}\n{curve}\n\n age   share   95% interval   d fit / d bandwidth, at 2 years")
+for age, mean, low, high, slope in np.transpose(columns):
+    print(f"{age:4.1f}   {mean:.3f}   {low:.3f}-{high:.3f}    {slope:+.4f}   {'#' * round(30 * mean)}")
 
-print(f"{data.description}\n\n age   share   95% interval   d share / d bandwidth")
-for age, mean, low, high, slope in zip(ages, result.mean, *result.interval(), sensitivity, strict=True):
-    print(f"{age:4.1f}   {mean:.3f}   {low:.3f}-{high:.3f}    {slope:+.4f}   {'#' * round(30 * float(mean))}")
+median = curve.effective_dose(0.5)
+print(f"\nMedian age: {median.estimate:.2f} years (95% interval {median.lower:.2f} to {median.upper:.2f})")

@@ -4,3 +4,6 @@ export <- function(name, ...) {
 }
 with(MASS::menarche, export("menarche", x = Age, y = Menarche, trials = Total))
 with(boot::downs.bc, export("down_syndrome", x = age, y = r, trials = m))
+days <- round(diff(with(boot::coal, date[date > 1875.9 & date < 1951.5])) * 365.25)
+counts <- tabulate(pmax(ceiling(days / 30), 1))
+export("coal_mine_intervals", x = 30 * seq_along(counts) - 15, y = counts)

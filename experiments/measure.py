@@ -56,4 +56,12 @@ def header(*titles):
 
 
 def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    print(_line(cells), flush=True)
+
+
+def markdown(titles, rows):
+    return "\n".join(_line(cells) for cells in [titles, ["---"] * len(titles), *rows])
+
+
+def _line(cells):
+    return "| " + " | ".join(map(str, cells)) + " |"

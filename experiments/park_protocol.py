@@ -56,82 +56,96 @@ def in_chunks(function, *columns, size=CHUNK):
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def curves(estimator, x, y, weights, bandwidth):
-    return jax.vmap(lambda x, y, w, h: ESTIMATORS[estimator](x, y, GRID, h, weights=w).mean)(
-        x, y, weights, bandwidth
-    )
+def curves(estimator, x, y, weights, at, bandwidth):
+    def curve(x, y, weights, at, bandwidth):
+        return ESTIMATORS[estimator](x, y, at, bandwidth, weights=weights).mean
+
+    return jax.vmap(curve)(x, y, weights, at, bandwidth)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def squared_error(monotone, truth, estimates):
-    return jnp.mean(((jax.vmap(jaxllq.isotonic)(estimates) if monotone else estimates) - truth[None]) ** 2, 1)
+    estimates = jax.vmap(jaxllq.isotonic)(estimates) if monotone else estimates
+    return jnp.mean((estimates - truth[None]) ** 2, 1)
 
 
 @jax.jit
 @jax.vmap
-def neighbor_bandwidths(x, weights):
-    return jaxllq.nearest_neighbor_bandwidth(x, GRID, BANDWIDTHS[:, None], weights=weights)
-
-
-def augment(method, x, y, weights, bandwidth):
-    return jaxllq.pseudo_data(
-        x, y, bandwidth, method=method, weights=weights, bounds=(0, 1), min_bandwidth=BANDWIDTHS[0],
-        kernel="epanechnikov", shrinkage=VANISHING,
-    )  # fmt: skip
-
-
-@jax.jit
-def counts(x, y, weights):
-    return jax.vmap(lambda *rows: jax.vmap(lambda h: augment("constant", *rows, h).count)(BANDWIDTHS))(
-        x, y, weights
-    )
+def neighbor_bandwidths(x, weights, at, span):
+    return jaxllq.nearest_neighbor_bandwidth(x, at, span, weights=weights)
 
 
 @jax.jit
 @jax.vmap
 def added_rows(x, y, weights, bandwidth):
-    """The added positions, and then the responses that each method gives them."""
-    samples = [augment(method, x, y, weights, bandwidth) for method in PSEUDO.values()]
-    return jnp.stack([samples[0].x, *(sample.y for sample in samples)])[:, len(x) :]
+    """The added rows' weights and positions, and their responses by M1, M2 and M3."""
+    options = {"weights": weights, "bounds": (0, 1), "min_bandwidth": BANDWIDTHS[0]}
+    samples = [jaxllq.pseudo_data(x, y, bandwidth, method=PSEUDO[m], **options) for m in ("M1", "M2", "M3")]
+    return jnp.stack([samples[0].weights, samples[0].x, *(sample.y for sample in samples)])[:, len(x) :]
+
+
+def padded(*columns):
+    """Rows of a length that several sample sizes share, and their weights."""
+    return [np.pad(c, ((0, 0), (0, -c.shape[1] % 50))) for c in (*columns, np.ones_like(columns[0]))]
+
+
+def pilots(x, y, sample, at, h):
+    """The responses of M4 and M5 for each added row, which belongs to `sample` and the bandwidth `h`.
+
+    They equal those of `pseudo_data`. Packing all of a sample's rows into curves of 100 points spares
+    fits at its unused slots.
+    """
+    order = np.argsort(sample, kind="stable")
+    slot = (np.arange(len(order)) - np.searchsorted(sample[order], sample[order])) % len(GRID)
+    curve = np.cumsum(slot == 0) - 1
+    points, spans = np.full((2, curve[-1] + 1, len(GRID)), 0.5)
+    points[curve, slot], spans[curve, slot] = at[order], h[order]
+    x, y = x[sample[order][slot == 0]], y[sample[order][slot == 0]]
+    fitted = functools.partial(
+        in_chunks, functools.partial(curves, "textbook"), x, y, np.ones_like(x), points
+    )
+    bandwidths = in_chunks(neighbor_bandwidths, *padded(x), points, spans), spans
+    return np.stack([fitted(bandwidth)[curve, slot][np.argsort(order)] for bandwidth in bandwidths], 1)
+
+
+def augmented(x, y, sample, h):
+    """For each pair of a sample and a bandwidth: the weights, positions and five responses of its slots."""
+    added = in_chunks(added_rows, *(column[sample] for column in padded(x, y)), h)
+    added = np.pad(added, ((0, 0), (0, 2), (0, -added.shape[2] % 10)))
+    job, slot = np.nonzero(added[:, 0])
+    if len(job):
+        added[job, 5:, slot] = pilots(x, y, sample[job], added[job, 1, slot], h[job])
+    return added[:, 0], added[:, 1], added[:, 2:]
 
 
 def errors(curve, x, y, extras=()):
     """Each sample's least integrated squared error, for Park's seven methods and any `extras`."""
     (samples, n), truth = x.shape, np.asarray(CURVES[curve](GRID))
 
-    def score(estimator, x, y, weights, bandwidth):
+    def score(estimator, *columns):
         def chunk(*columns):
             return squared_error(curve in MONOTONE, truth, curves(estimator, *columns))
 
-        return in_chunks(chunk, x, y, weights, np.broadcast_to(bandwidth, (len(x), len(GRID))))
+        return in_chunks(chunk, *columns)
 
     # One job for each bandwidth and sample. Jobs of one bandwidth need about as many steps, so go together.
     level, sample = np.divmod(np.arange(len(BANDWIDTHS) * samples), samples)
-    h, rows = BANDWIDTHS[level], (x[sample], y[sample], np.ones((len(sample), n)))
-    ise = {name: score(name, *rows, h[:, None]) for name in ("textbook", *extras)}
-    ise["fixed"] = ise.pop("textbook")
+    rows = x[sample], y[sample], np.ones((len(sample), n))
+    at, h = np.broadcast_arrays(GRID, BANDWIDTHS[level, None])
+    ise = {name: score(name, *rows, at, h) for name in extras} | {"fixed": score("textbook", *rows, at, h)}
 
-    padded = [np.pad(c, ((0, 0), (0, -n % 50))) for c in (x, y, np.ones_like(x))]
-    spans = in_chunks(neighbor_bandwidths, padded[0], padded[2], size=100)[sample, level]
-    usable = h * n >= 3 - 1e-9  # as in the rerun with locfit, which crashes on fewer
+    jobs = np.flatnonzero(h[:, 0] * n >= 3 - 1e-9)  # as in the rerun with locfit, which crashes on fewer
+    spans = in_chunks(neighbor_bandwidths, *padded(rows[0][jobs]), at[jobs], h[jobs])
     ise["nearest"] = np.full(len(h), np.inf)
-    ise["nearest"][usable] = score("textbook", *(c[usable] for c in (*rows, spans)))
+    ise["nearest"][jobs] = score("textbook", *(column[jobs] for column in (*rows, at)), spans)
 
     # Where nothing is added, M1 to M5 are the fixed bandwidth. The rest are fitted in groups of one length.
-    count = in_chunks(counts, *padded, size=100)[sample, level]
-    pseudo, jobs = np.tile(ise["fixed"], (len(PSEUDO), 1)), np.flatnonzero(count)
-    if len(jobs):
-        added = in_chunks(added_rows, *(c[sample[jobs]] for c in padded), h[jobs], size=40)
-        added = np.pad(added, ((0, 0), (0, 0), (0, 9)))
-        room = -(-count[jobs] // 10) * 10
-        for slots in np.unique(room):
-            group, new = jobs[room == slots].repeat(len(PSEUDO)), added[room == slots, :, :slots]
-            more = (
-                new[:, 0].repeat(len(PSEUDO), 0),
-                new[:, 1:].reshape(-1, slots),
-                np.arange(slots) < count[group, None],
-            )
-            joined = (np.hstack([old[group], extra]) for old, extra in zip(rows, more, strict=True))
-            pseudo[np.arange(len(group)) % len(PSEUDO), group] = score("textbook", *joined, h[group, None])
-    ise |= dict(zip(PSEUDO, pseudo, strict=True))
+    weights, places, responses = augmented(x, y, sample, h[:, 0])
+    room, pseudo = np.ceil(weights.sum(1) / 10) * 10, np.tile(ise["fixed"][:, None], len(PSEUDO))
+    for slots in np.unique(room[room > 0]).astype(int):
+        jobs, method = np.nonzero(np.tile((room == slots)[:, None], len(PSEUDO)))
+        more = places[jobs, :slots], responses[jobs, method, :slots], weights[jobs, :slots]
+        joined = (np.hstack([old[jobs], new]) for old, new in zip(rows, more, strict=True))
+        pseudo[jobs, method] = score("textbook", *joined, at[jobs], h[jobs])
+    ise |= dict(zip(PSEUDO, pseudo.T, strict=True))
     return {name: ise[name].reshape(-1, samples).min(0) for name in (*PARK, *extras)}

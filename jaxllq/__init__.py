@@ -1,7 +1,12 @@
 """Local likelihood smoothing in JAX."""
 
-from jaxllq import datasets, families
+from jaxllq import asymptotics, datasets, families
 from jaxllq.definitions.kernels import Kernel
+from jaxllq.estimators.automatic.curve import Curve
+from jaxllq.estimators.automatic.dose import EffectiveDose
+from jaxllq.estimators.automatic.smooth import smooth
+from jaxllq.estimators.cross_validation import cv_score, leave_one_out, select_bandwidth
+from jaxllq.estimators.tables import CellProbabilities, cell_probabilities
 from jaxllq.estimators.fit import fit, one_step
 from jaxllq.edges.replicate import replicate
 from jaxllq.estimators.isotonic import isotonic
@@ -18,6 +23,15 @@ __all__ = [
     "datasets",
     "families",
     "fit",
+    "CellProbabilities",
+    "cell_probabilities",
+    "asymptotics",
+    "Curve",
+    "EffectiveDose",
+    "smooth",
+    "cv_score",
+    "leave_one_out",
+    "select_bandwidth",
     "PseudoData",
     "isotonic",
     "one_step",

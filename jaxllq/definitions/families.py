@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.core import Tracer
 
 from jaxllq.definitions.links import LINKS, Link
 from jaxllq.definitions.names import resolve
@@ -28,6 +29,7 @@ class Family:
         mean_range: The ends of the mean's range. By default, those of the link.
         free_dispersion: Whether the dispersion is estimated. If not, it is 1.
         size: The argument of `fit` that gives each row's size: "trials", "exposure" or None.
+        poolable: Whether the log-likelihood is linear in y, so that rows can be averaged for speed.
 
     Example:
         >>> class NegativeBinomial(Family):
@@ -42,6 +44,7 @@ class Family:
 
     free_dispersion: ClassVar[bool] = False
     size: ClassVar[str | None] = None
+    poolable: ClassVar[bool] = False
 
     if TYPE_CHECKING:
 
@@ -61,6 +64,10 @@ class Family:
         Both arguments are scalars, and `y` is the response per trial or per unit of exposure.
         """
         raise NotImplementedError(f"{type(self).__name__} must define log_likelihood(eta, y).")
+
+    def is_valid(self) -> Any:
+        """Whether the parameters are allowed. Traced ones that are not give `INVALID_INPUT`."""
+        return True
 
     @property
     def mean_range(self) -> tuple[Any, Any]:
@@ -104,6 +111,16 @@ class Family:
         """The Fisher information about a scalar `eta`, per unit of size."""
         return self.derivatives(self.link.cap(eta), self.mean(eta))[1]
 
+    def deviance(self, eta: Array, y: Array) -> Array:
+        """Twice what a scalar `eta` loses against the mean y, per unit of size."""
+        saturated = self.eta(self.inside(y))
+        exact = 2 * (self.log_likelihood(saturated, y) - self.log_likelihood(self.link.cap(eta), y))
+        # Nearby, that difference is lost to rounding, and Simpson's rule on the slope is exact to it.
+        near = jnp.abs(eta - saturated) < 0.02
+        step = jnp.where(near, saturated - eta, 0)
+        slopes = [self.derivatives(saturated - share * step, y)[0] for share in (0, 0.5, 1)]
+        return jnp.where(near, step * (slopes[0] + 4 * slopes[1] + slopes[2]) / 3, exact)
+
     def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], tuple]:
         fields = sorted(vars(self).items())
         static = {k: v for k, v in fields if isinstance(v, str | bool | tuple | Link | None) or callable(v)}
@@ -121,10 +138,20 @@ class Family:
 
 
 class Binomial(Family):
-    """Successes out of `trials`, with the link "logit", "probit" or "cloglog"."""
+    """Successes out of `trials`, with mean = guess + (1 - guess - lapse) × the inverse link of eta.
+
+    Attributes:
+        link: "logit", "probit", "cloglog" or a `Link`.
+        guess: The floor of the mean: chance in a forced choice, or natural mortality. None is 0.
+        lapse: How far its ceiling lies below 1. None is 0.
+    """
 
     link: Any = "logit"
+    guess: Any = None
+    lapse: Any = None
     size = "trials"
+    response_range = (0.0, 1.0)
+    poolable = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -132,12 +159,42 @@ class Binomial(Family):
             raise ValueError(
                 f"`link` must map onto (0, 1), as 'logit', 'probit' and 'cloglog' do; {self.link} does not."
             )
+        for name in ("guess", "lapse"):
+            rate = getattr(self, name)
+            if rate is not None and not isinstance(rate, Tracer):
+                object.__setattr__(self, name, float(rate) or None)
+        valid = self.is_valid()
+        if not isinstance(valid, Tracer) and not valid:
+            raise ValueError(
+                f"`guess` and `lapse` must be at least 0 and sum to less than 1, not {self.guess} and {self.lapse}."
+            )
+
+    def is_valid(self) -> Any:
+        low, high = self.mean_range
+        return (low >= 0) & (low < high) & (high <= 1)
+
+    @property
+    def mean_range(self) -> tuple[Any, Any]:
+        return 0.0 if self.guess is None else self.guess, 1.0 if self.lapse is None else 1 - self.lapse
+
+    def mean(self, eta: Array) -> Array:
+        low, high = self.mean_range
+        return low + (high - low) * self.link.mean(eta)
+
+    def eta(self, mean: Array) -> Array:
+        low, high = self.mean_range
+        return self.link.eta((mean - low) / (high - low))
 
     def log_likelihood(self, eta: Array, y: Array) -> Array:
         if self.link.log_probabilities is None:
-            log_p, log_q = jnp.log(self.inner_mean(eta)), jnp.log1p(-self.inner_mean(eta))
-        else:
-            log_p, log_q = self.link.log_probabilities(eta)
+            mean = self.inner_mean(eta)
+            return y * jnp.log(mean) + (1 - y) * jnp.log1p(-mean)
+        low, high = self.mean_range
+        # A rate that is learned may reach 0, where the small constant keeps derivatives finite.
+        log_p, log_q = (
+            log if rate is None else jnp.log(rate + 1e-10 + (high - low) * jnp.exp(log))
+            for log, rate in zip(self.link.log_probabilities(eta), (self.guess, self.lapse), strict=True)
+        )
         return y * log_p + (1 - y) * log_q
 
 
@@ -146,6 +203,7 @@ class Poisson(Family):
 
     link = "log"
     size = "exposure"
+    poolable = True
 
     def log_likelihood(self, eta: Array, y: Array) -> Array:
         return y * eta - jnp.exp(eta)
@@ -155,7 +213,7 @@ class Gaussian(Family):
     """Measurements with a constant variance, with the identity link."""
 
     link = "identity"
-    free_dispersion = True
+    free_dispersion = poolable = True
 
     def log_likelihood(self, eta: Array, y: Array) -> Array:
         return -0.5 * (y - eta) ** 2
@@ -165,7 +223,7 @@ class Gamma(Family):
     """Positive measurements with a constant coefficient of variation, with the log link."""
 
     link = "log"
-    free_dispersion = True
+    free_dispersion = poolable = True
     response_range = (math.ulp(0.0), math.inf)
 
     def log_likelihood(self, eta: Array, y: Array) -> Array:
@@ -189,7 +247,7 @@ class Quasi(Family):
 
     link: Any = dataclasses.field()
     variance: Callable[[Array], Array]
-    free_dispersion = True
+    free_dispersion = poolable = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -58,12 +58,33 @@ class Kernel:
         return jnp.where(within, weight, jnp.where(jnp.abs(u) <= self.support * (1 + slack), edge, 0))
 
 
-KERNELS = {
-    "tricube": Kernel(lambda u: (1 - jnp.abs(u) ** 3) ** 3),
-    "epanechnikov": Kernel(lambda u: 1 - u**2),
-    "biweight": Kernel(lambda u: (1 - u**2) ** 2),
-    "triweight": Kernel(lambda u: (1 - u**2) ** 3),
-    "triangular": Kernel(lambda u: 1 - jnp.sign(u) * u),
-    "uniform": Kernel(jnp.ones_like),
-    "gaussian": Kernel(lambda u: jnp.exp(-0.5 * u**2), math.inf),
-}
+def tricube(u: Array) -> Array:
+    return (1 - jnp.abs(u) ** 3) ** 3
+
+
+def epanechnikov(u: Array) -> Array:
+    return 1 - u**2
+
+
+def biweight(u: Array) -> Array:
+    return (1 - u**2) ** 2
+
+
+def triweight(u: Array) -> Array:
+    return (1 - u**2) ** 3
+
+
+def triangular(u: Array) -> Array:
+    return 1 - jnp.sign(u) * u  # unlike abs, this has the symmetric derivative, 0, at the peak
+
+
+def uniform(u: Array) -> Array:
+    return jnp.ones_like(u)
+
+
+def gaussian(u: Array) -> Array:
+    return jnp.exp(-0.5 * u**2)
+
+
+KERNELS = {f.__name__: Kernel(f) for f in (tricube, epanechnikov, biweight, triweight, triangular, uniform)}
+KERNELS["gaussian"] = Kernel(gaussian, math.inf)

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -35,6 +36,9 @@ class Link:
         """Stop eta early enough that the mean and its derivatives stay finite and positive."""
         limit = 0.7 * math.log(jnp.finfo(eta.dtype).max)
         return jnp.clip(eta, -limit, limit) if self.overflows else eta
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return (_named, (self.name,)) if LINKS.get(self.name) is self else super().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return repr(self.name)
@@ -116,6 +120,10 @@ def _log_gumbel(eta: Array) -> tuple[Array, Array]:
     series = eta - small / 2 + small**2 / 24 - small**4 / 2880 + small**6 / 181440
     log_p = jnp.where(hazard < 0.045, series, jnp.log1p(-jnp.exp(-large)))
     return log_p, -hazard * (1 + jnp.maximum(eta - 40, 0))
+
+
+def _named(name: str) -> Link:
+    return LINKS[name]
 
 
 LINKS = {

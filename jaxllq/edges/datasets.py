@@ -5,7 +5,7 @@ from importlib import resources
 
 import numpy as np
 
-__all__ = ["Dataset", "down_syndrome", "menarche"]
+__all__ = ["Dataset", "coal_mine_intervals", "down_syndrome", "menarche"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,6 +33,20 @@ def menarche() -> Dataset:
         "Girls in Warsaw who had reached menarche (y of trials), by mean age in years (x).",
         "Milicer, H. and Szczotka, F. (1966). Age at menarche in Warsaw girls in 1965. Human Biology 38, "
         "199-203. From R's MASS::menarche.",
+    )
+
+
+def coal_mine_intervals() -> Dataset:
+    """A sparse table: `y` of 109 intervals between British coal-mine explosions fell in each 30-day cell.
+
+    `x` is the cell's centre, in days. The intervals are rebuilt from the dates of the explosions between
+    December 1875 and May 1951, so they may differ from other printed versions of the table.
+    """
+    return _load(
+        "coal_mine_intervals",
+        "Intervals between British coal-mine explosions (y), in 30-day cells (x), rebuilt from their dates.",
+        "Jarrett, R. G. (1979). A note on the intervals between coal-mining disasters. Biometrika 66, 191-193. "
+        "From the dates in R's boot::coal.",
     )
 
 

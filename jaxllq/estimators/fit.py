@@ -14,8 +14,8 @@ from jaxllq.estimators.inputs.model import read_family, read_model
 from jaxllq.estimators.inputs.padding import call_at_points
 from jaxllq.estimators.inputs.points import read_points
 from jaxllq.estimators.inputs.rows import read_sample
-from jaxllq.estimators.results import Fit
-from jaxllq.solver.local import fit_points
+from jaxllq.estimators.results import Fit, as_estimate, masked
+from jaxllq.solver.local import LocalFits, fit_points
 from jaxllq.solver.problem import Model, Point, Sample
 from jaxllq.solver.status import Status
 
@@ -136,23 +136,12 @@ def _fit(
 ) -> Fit:
     point, valid = points
     fits = fit_points(model, sample, point, single_step=single_step)
+    return as_fit(model, fits, valid, has_axis)
+
+
+def as_fit(model: Model, fits: LocalFits, valid: Array, has_axis: bool) -> Fit:
+    """The solver's results, with NaN wherever the input was not valid or no estimate exists."""
     defined = valid & fits.defined
-
-    def masked(values: Array) -> Array:
-        return jnp.where(defined.reshape(-1, *[1] * (values.ndim - 1)), values, jnp.nan)
-
-    def repeated(parameter: Any) -> Array:
-        return jnp.broadcast_to(parameter, valid.shape + parameter.shape)
-
-    return Fit(
-        mean=masked(jax.vmap(model.family.inner_mean)(fits.eta)),
-        eta=masked(fits.eta),
-        se=masked(fits.se),
-        status=jnp.where(valid, fits.status, int(Status.INVALID_INPUT)),
-        family=jax.tree.map(repeated, model.family),
-        coef=masked(fits.coef),
-        covariance=masked(fits.covariance),
-        dispersion=masked(fits.dispersion),
-        basis=model.basis,
-        has_axis=has_axis,
-    )
+    estimate = as_estimate(model.family, fits.eta, fits.se, fits.status, valid, defined)
+    extras = {name: masked(defined, getattr(fits, name)) for name in ("coef", "covariance", "dispersion")}
+    return Fit(**vars(estimate), **extras, basis=model.basis, has_axis=has_axis)

@@ -63,7 +63,8 @@ def nearest_neighbor_bandwidth(
 
 @functools.partial(jax.jit, static_argnames="has_axis")
 def _bandwidths(_: None, rows: _Rows, points: tuple[Point, Array], *, has_axis: bool) -> Array:
-    (at, span), valid = points
+    point, valid = points
+    at, span = point.at, point.bandwidth
     # Rounding must not turn three rows of ten into four.
     needed = rows.weight.sum() * (span[:, 0] - 4 * jnp.finfo(span.dtype).eps)
     search = _along_line if span.shape[1] == 1 else _in_box

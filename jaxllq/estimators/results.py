@@ -16,6 +16,7 @@ from jaxllq.definitions.basis import Basis
 from jaxllq.definitions.families import Family
 from jaxllq.estimators.inputs.arrays import as_scalar, cast, is_traced, keep, require
 from jaxllq.estimators.inputs.padding import call_at_points
+from jaxllq.solver.status import Status
 
 STATIC = {"static": True}  # marks a field that is part of a pytree's structure
 
@@ -40,8 +41,12 @@ class Estimate:
     family: Family = dataclasses.field(repr=False)
 
     def interval(self, level: ArrayLike = 0.95) -> tuple[Array, Array]:
-        """The pointwise interval `(low, high)` on the scale of the mean, from eta ± z se."""
-        return self._at_each_point(_interval, read_level(level, self.eta.dtype), self.eta, self.se)
+        """The pointwise interval `(low, high)` on the scale of the mean."""
+        return self.within(_normal_quantile(read_level(level, self.eta.dtype)))
+
+    def within(self, z: ArrayLike) -> tuple[Array, Array]:
+        """The interval for the critical value `z`: for a `Fit`, the means at eta ± z se."""
+        return self._at_each_point(_interval, z, self.eta, self.se)
 
     def _at_each_point(self, core: Callable[..., Any], options: Any, *arrays: Array) -> Any:
         shape = self.eta.shape
@@ -92,6 +97,24 @@ class Fit(Estimate):
         return self._at_each_point(core, self.basis, self.coef)
 
 
+def masked(defined: Array, values: Array) -> Array:
+    """NaN at each point that is not `defined`."""
+    return jnp.where(defined.reshape(-1, *[1] * (values.ndim - 1)), values, jnp.nan)
+
+
+def as_estimate(
+    family: Family, eta: Array, se: Array, status: Array, valid: Array, defined: Array
+) -> Estimate:
+    """Results for a vector of points, with NaN where they are not `defined`."""
+    return Estimate(
+        mean=masked(defined, jax.vmap(family.inner_mean)(eta)),
+        eta=masked(defined, eta),
+        se=masked(defined, se),
+        status=jnp.where(valid, status, int(Status.INVALID_INPUT)),
+        family=jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, valid.shape + leaf.shape), family),
+    )
+
+
 def read_level(level: ArrayLike, dtype: np.dtype) -> Any:
     """The probability in each tail of an interval. A traced level that is not allowed gives NaN."""
     level = as_scalar("level", level, dtype)
@@ -107,10 +130,14 @@ def where_defined(function: Callable[..., Any], family: Family, *arrays: Array) 
 
 
 @jax.jit
-def _interval(tail: Array, _: None, points: tuple) -> tuple[Array, Array]:
+def _normal_quantile(tail: Array) -> Array:
+    return -jax.scipy.special.ndtri(tail)
+
+
+@jax.jit
+def _interval(z: Array, _: None, points: tuple) -> tuple[Array, Array]:
     def ends(family: Family, eta: Array, se: Array) -> tuple[Array, Array]:
-        margin = -jax.scipy.special.ndtri(tail) * se
-        return family.inner_mean(eta - margin), family.inner_mean(eta + margin)
+        return family.inner_mean(eta - z * se), family.inner_mean(eta + z * se)
 
     return jax.vmap(functools.partial(where_defined, ends))(*points)
 

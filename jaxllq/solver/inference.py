@@ -20,6 +20,7 @@ Z95 = 1.959963  # rounded down, so that a 95% interval reaches its target
 class Inference(NamedTuple):
     covariance: Array  # of the standardised coefficients
     variance: Array  # of the intercept, which may exceed the sandwich's
+    influence: Array  # [J⁻¹]₀₀
     noise: Array  # the window's dispersion over the overall one
     empty: Array
     sparse: Array
@@ -43,7 +44,7 @@ def infer(window: Window, beta: Vector, total: RowSum) -> Inference:
     noise = jnp.ones_like(variance)
     if family.free_dispersion:
         fitted = sum(linear.diagonal(half)) - linear.dot(linear.diagonal(inverse), prior_curvature)
-        noise = _noise(sums["pearson"], sums["informative"] - fitted)
+        noise = noise_ratio(sums["pearson"], sums["informative"] - fitted)
         sparse |= sums["informative"] < 1
     else:
         floor = _rule_of_three(window, beta[0], sums["events"], sums["size"])
@@ -54,7 +55,7 @@ def infer(window: Window, beta: Vector, total: RowSum) -> Inference:
     eta = overall.eta + overall.unit * beta[0]
     sparse |= family.link.cap(eta) != eta
     sparse |= functools.reduce(jnp.logical_or, overall.spread.distance(window.at) > overall.spread.extent / 2)
-    return Inference(jnp.asarray(covariance), variance, noise, sums["count"] == 0, sparse)
+    return Inference(jnp.asarray(covariance), variance, inverse[0][0], noise, sums["count"] == 0, sparse)
 
 
 def _row_terms(window: Window, beta: Vector, data: Sample) -> dict[str, Any]:
@@ -92,7 +93,7 @@ def _row_terms(window: Window, beta: Vector, data: Sample) -> dict[str, Any]:
     }
 
 
-def _noise(pearson: Array, freedom: Array) -> Array:
+def noise_ratio(pearson: Array, freedom: Array) -> Array:
     """Pearson's estimate, shrunk towards the overall one while the window has few degrees of freedom."""
     freedom = jnp.maximum(freedom, 0)
     # The overall dispersion includes the signal, and may be thousands of times the noise: it must fade fast.

@@ -27,6 +27,7 @@ class LocalFits(NamedTuple):
     covariance: Array
     se: Array
     dispersion: Array
+    influence: Array  # the change in eta per unit of score at the point
     status: Array
     defined: Array
 
@@ -34,6 +35,7 @@ class LocalFits(NamedTuple):
 class _Result(NamedTuple):
     beta: Array
     per_scale: Array
+    overall: Overall
     inferred: Inference
     status: Array
     defined: Array
@@ -42,7 +44,7 @@ class _Result(NamedTuple):
 def fit_points(model: Model, sample: Sample, points: Point, *, single_step: bool = False) -> LocalFits:
     """Fit at each of a vector of points, to convergence or by a `single_step` from least squares."""
     overall = prior.overall(model.family, sample)
-    rows, coefficients = len(sample.y), len(model.basis.terms)
+    rows, coefficients = model.width or len(sample.y), len(model.basis.terms)
     total = schedule.row_sum(min(len(points.bandwidth), 1024), rows, coefficients <= linear.UNROLLED)
 
     def finish(inputs: tuple[Point, Array, Solution | None]) -> _Result:
@@ -68,15 +70,15 @@ def fit_points(model: Model, sample: Sample, points: Point, *, single_step: bool
         results = jax.tree.map(lambda rounds: rounds[-1], lax.scan(refit, faint, length=2)[1])
     else:
         results = fit_with(strength)
-    return jax.vmap(_in_user_units, (None, None, 0))(model, overall, results)
+    return jax.vmap(_in_user_units, (None, 0))(model, results)
 
 
 @schedule.knowing_batch
 def _solve(
     batch: int, model: Model, sample: Sample, overall: Overall, points: Point, strength: Array
 ) -> Solution:
-    rows, coefficients, lanes = len(sample.y), len(model.basis.terms), batch * len(strength)
-    total = schedule.row_sum(lanes, rows, coefficients <= linear.UNROLLED)
+    rows, coefficients, lanes = model.width or len(sample.y), len(model.basis.terms), batch * len(strength)
+    total = schedule.row_sum(lanes, rows, coefficients <= linear.UNROLLED and model.width is None)
     many = total is schedule.sum_in_turn
     size = max(128, 2**18 // batch) if many else schedule.tile_size(rows * coefficients)
     # A second loop doubles the time to compile, which only a large job earns back.
@@ -99,7 +101,12 @@ def _settle(window: Window, solution: Solution, total: RowSum) -> _Result:
     beta = newton.implicit(window, beta)
     inferred = inference.infer(window, beta, total)
     return _Result(
-        jnp.stack(beta), window.per_scale, inferred, _status(inferred, converged, no_maximum), defined
+        jnp.stack(beta),
+        window.per_scale,
+        window.overall,
+        inferred,
+        _status(inferred, converged, no_maximum),
+        defined,
     )
 
 
@@ -110,7 +117,14 @@ def _step_once(window: Window, start: Vector, total: RowSum) -> _Result:
     inferred = inference.infer(window, beta, total)
     left = newton.step(window, beta, total)[0][0] - beta[0]
     near = defined & (left**2 <= inferred.noise * inferred.variance)
-    return _Result(jnp.stack(beta), window.per_scale, inferred, _status(inferred, near, ~determined), defined)
+    return _Result(
+        jnp.stack(beta),
+        window.per_scale,
+        window.overall,
+        inferred,
+        _status(inferred, near, ~determined),
+        defined,
+    )
 
 
 def _made_harmless(window: Window, beta: Vector, defined: Array) -> tuple[Window, Vector]:
@@ -131,8 +145,8 @@ def _status(inferred: Inference, converged: Array, no_estimate: Array) -> Array:
     return status
 
 
-def _in_user_units(model: Model, overall: Overall, result: _Result) -> LocalFits:
-    beta, per_scale, inferred, status, defined = result
+def _in_user_units(model: Model, result: _Result) -> LocalFits:
+    beta, per_scale, overall, inferred, status, defined = result
     factor = jnp.stack([monomial(per_scale, term, overall.unit) for term in model.basis.terms])
     noise = inferred.noise if model.dispersion is None else model.dispersion / overall.dispersion
     corner = jnp.arange(len(beta) ** 2).reshape(len(beta), -1) == 0
@@ -143,6 +157,7 @@ def _in_user_units(model: Model, overall: Overall, result: _Result) -> LocalFits
         covariance=covariance * factor[:, None] * factor[None, :],
         se=overall.unit * jnp.sqrt(noise * inferred.variance),
         dispersion=noise * overall.dispersion,
+        influence=inferred.influence * overall.unit**2 / overall.dispersion,
         status=status,
         defined=defined,
     )

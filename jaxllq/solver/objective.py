@@ -29,6 +29,8 @@ class Window(NamedTuple):
     per_bandwidth: Array  # reciprocals, one for each covariate
     per_scale: Array
     strength: Array  # of the prior
+    precision: Array | None
+    tilt: Array | None
 
 
 class Row(NamedTuple):
@@ -42,6 +44,14 @@ class Row(NamedTuple):
 
 def window(model: Model, sample: Sample, overall: Overall, point: Point, strength: Array) -> Window:
     """Centre and scale the problem at one point."""
+    if point.left_out is not None:
+        sample = _without(sample, point)
+        overall = prior.overall(model.family, sample)
+    if model.width is not None:
+        take = functools.partial(
+            lax.dynamic_slice_in_dim, start_index=point.first, slice_size=int(model.width)
+        )
+        sample = jax.tree.map(take, sample)
     # The scale is (h⁻² + (2 sd)⁻²)^(-1/2), so a very wide window tends to a GLM and not to a constant.
     # The lower bound matters only thousands of deviations from the data, where it keeps u⁶ finite.
     sd = overall.spread.sd
@@ -49,7 +59,17 @@ def window(model: Model, sample: Sample, overall: Overall, point: Point, strengt
     per_bandwidth, per_width = 1 / point.bandwidth, jnp.where(sd > 0, 1 / jnp.where(sd > 0, width, 1), 0)
     shorter = lax.stop_gradient(jnp.minimum(point.bandwidth, jnp.where(sd > 0, width, jnp.inf)))
     per_scale = jnp.sqrt((shorter * per_bandwidth) ** 2 + (shorter * per_width) ** 2) / shorter
-    return Window(model, sample, overall, point.at, per_bandwidth, per_scale, strength)
+    return Window(
+        model, sample, overall, point.at, per_bandwidth, per_scale, strength, point.precision, point.tilt
+    )
+
+
+def _without(sample: Sample, point: Point) -> Sample:
+    if sample.group is None:
+        kept = jnp.any(sample.x.minus(point.at) != 0, 1)
+    else:
+        kept = sample.group != point.left_out
+    return sample._replace(weight=kept * sample.weight, frequency=kept * sample.frequency)
 
 
 def in_float32(window: Window) -> Window:
@@ -90,8 +110,12 @@ def _if_seen(row: Row, value: Array) -> Array:
 
 def prior_derivatives(window: Window, beta: Vector) -> tuple[Vector, Vector]:
     """The slope and curvature of the prior in each coefficient."""
-    terms = [prior.derivatives(b, j == 0) for j, b in enumerate(beta)]
-    return tuple(window.strength * s for s, _ in terms), tuple(window.strength * c for _, c in terms)
+    terms = [linear.scale(prior.derivatives(b, j == 0), window.strength) for j, b in enumerate(beta)]
+    if window.precision is not None:
+        terms = [(s - p * b, c + p) for (s, c), p, b in zip(terms, window.precision, beta, strict=True)]
+    if window.tilt is not None:
+        terms[0] = (terms[0][0] + window.tilt, terms[0][1])
+    return tuple(s for s, _ in terms), tuple(c for _, c in terms)
 
 
 def derivatives(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -42,6 +43,7 @@ class Sample(NamedTuple):
     weight: Array  # frequency times size
     frequency: Array
     offset: Array | None
+    group: Array | None = None  # integer labels
 
 
 class Point(NamedTuple):
@@ -49,6 +51,15 @@ class Point(NamedTuple):
 
     at: Position  # (d,)
     bandwidth: Array  # (d,)
+    precision: Array | None = None  # (p,), of a further ridge on each standardised coefficient
+    left_out: Array | None = None  # a group to leave out; if the rows have none, those at the point are
+    tilt: Array | None = None  # adds tilt × β₀ to the objective: -1 takes one count from a row at the point
+    first: Array | None = None  # the first of the `Model.width` consecutive rows that the point sees
+
+
+@jax.tree_util.register_static
+class Width(int):
+    """A number of rows that is part of a program's shape."""
 
 
 class Model(NamedTuple):
@@ -60,3 +71,4 @@ class Model(NamedTuple):
     shrinkage: Array
     textbook: Array | None  # whether the shrinkage is 0, or None if it is known not to be
     dispersion: Array | None  # None to use the family's
+    width: Width | None = None  # None if every point sees all rows

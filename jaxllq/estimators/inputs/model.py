@@ -27,6 +27,12 @@ def read_family(family: Any) -> Family:
     return resolve("family", family, FAMILIES, Family)
 
 
+def read_kernel(kernel: Any) -> Kernel:
+    if isinstance(kernel, Kernel):
+        kernel.check()
+    return resolve("kernel", kernel, KERNELS, Kernel)
+
+
 def read_model(
     family: Family,
     covariates: int,
@@ -42,9 +48,7 @@ def read_model(
         raise TypeError("`degree` fixes the shape of the result, so it cannot be traced. Make it static.")
     if np.ndim(degree) or degree not in range(4):
         raise ValueError(f"`degree` must be 0, 1, 2 or 3, not {degree!r}.")
-    if isinstance(kernel, Kernel):
-        kernel.check()
-    kernel = resolve("kernel", kernel, KERNELS, Kernel)
+    kernel = read_kernel(kernel)
 
     shrinkage = as_scalar("shrinkage", shrinkage, dtype)
     ok = is_finite(shrinkage, dtype) & (shrinkage >= 0)
@@ -64,4 +68,4 @@ def read_model(
     model = Model(
         cast(family, dtype), kernel, Basis(covariates, int(degree)), shrinkage, textbook, dispersion
     )
-    return model, all_hold(*checks)
+    return model, all_hold(family.is_valid(), *checks)

@@ -25,20 +25,27 @@ class Points(NamedTuple):
     shape: tuple[int, ...]
 
 
-def read_at(at: Any, covariates: int, has_axis: bool, dtype: np.dtype) -> tuple[Position, Any]:
+def read_at(
+    at: Any, covariates: int, has_axis: bool, dtype: np.dtype, name: str = "at"
+) -> tuple[Position, Any]:
     """`at` with a covariate axis, and the validity of its entries."""
-    at = as_position("at", at, dtype)
+    at = as_position(name, at, dtype)
     if has_axis:
         _require_axis("at", at.high.shape, covariates, f"Use at.reshape(-1, {covariates})")
     finite = is_finite(at.high, dtype)
-    valid = require(finite, "at", at.high, "must be finite. Drop that point, or replace it", unit="index")
+    valid = require(finite, name, at.high, "must be finite. Drop that point, or replace it", unit="index")
     at = at.map(lambda part: keep(finite, part))
     return (at, valid) if has_axis else (at.map(with_axis), with_axis(valid))
 
 
 def read_points(at: Any, bandwidth: Any, covariates: int, has_axis: bool, dtype: np.dtype) -> Points:
     """Check `at` and `bandwidth`, and broadcast them against each other."""
-    at, at_valid = read_at(at, covariates, has_axis, dtype)
+    return read_bandwidth(*read_at(at, covariates, has_axis, dtype), bandwidth, has_axis, dtype)
+
+
+def read_bandwidth(at: Position, at_valid: Any, bandwidth: Any, has_axis: bool, dtype: np.dtype) -> Points:
+    """Check `bandwidth`, and broadcast it against points that are already checked."""
+    covariates = at.high.shape[-1]
     bandwidth = as_numbers("bandwidth", bandwidth, dtype)
     if has_axis and bandwidth.ndim:
         remedy = f"Give a scalar, or use bandwidth.reshape(-1, 1) * np.ones({covariates})"

@@ -79,7 +79,16 @@ def read_design(x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype
 
 
 def read_sample(
-    x: Any, y: Any, family: Family, dtype: np.dtype, *, trials: Any, exposure: Any, offset: Any, weights: Any
+    x: Any,
+    y: Any,
+    family: Family,
+    dtype: np.dtype,
+    *,
+    trials: Any,
+    exposure: Any,
+    offset: Any,
+    weights: Any,
+    groups: Any = None,
 ) -> tuple[Sample, bool, Any]:
     """The solver's sample, whether `x` had a covariate axis, and whether traced values were valid."""
     sizes = {"trials": trials, "exposure": exposure}
@@ -106,7 +115,26 @@ def read_sample(
     frequency = keep(used, design.frequency, first)
     y = keep(used, y, filler) / size
     offset = None if offset is None else keep(used, offset)
-    return cast(Sample(design.x, y, frequency * size, frequency, offset), dtype), design.has_axis, valid
+    sample = cast(Sample(design.x, y, frequency * size, frequency, offset), dtype)
+    return sample._replace(group=_read_groups(groups, present)), design.has_axis, valid
+
+
+def _read_groups(groups: Any, present: Any) -> Any:
+    """Labels of any kind as integers from 0 to n - 1."""
+    if groups is None:
+        return None
+    xp = namespace(groups)
+    labels, count = xp.asarray(groups), len(present)
+    if labels.shape not in ((count,), (count, 1)):
+        raise ValueError(f"`groups` has shape {labels.shape}, but needs one label for each of {count} rows.")
+    if xp is not np:
+        return xp.unique(labels.ravel(), return_inverse=True, size=count)[1].astype(np.int32)
+    labels = labels.ravel()
+    missing = labels != labels
+    if labels.dtype == object:
+        missing, labels = missing | np.equal(labels, None), labels.astype(str)  # type: ignore[call-overload]
+    require(~(missing & present), "groups", np.nan, "each row needs a label. Drop that row, or label it")
+    return np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
 
 def _check_response(y: Any, design: Design, family: Family, size_name: str, dtype: np.dtype) -> list[Any]:

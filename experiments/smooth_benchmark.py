@@ -1,0 +1,123 @@
+"""`smooth` beside mgcv, locfit and a GLM on the same samples: python experiments/smooth_benchmark.py
+
+Give any of accuracy, coverage and speed to run those parts alone.
+"""
+
+import sys
+
+import numpy as np
+from measure import first_call, header, machine, row, run_r, timed
+from scipy import optimize
+from smooth_cases import CURVES, DESIGNS, TUNED, UNTUNED, draw, grid, peers
+
+import jaxllq
+
+SIZES = (10, 30, 100, 1000)
+HALVES = {"tuned": TUNED, "untuned": UNTUNED}
+
+
+def error_ratios(name, design, n):
+    """Each method's MISE over mgcv's. A peer is judged only on the samples that it could fit."""
+    (family, truth), (x, y), at = CURVES[name], draw(name, design, n, 80), grid(design)
+    estimates = peers(family, x, y, at)
+    estimates["jaxllq"] = np.array(
+        [jaxllq.smooth(*rows, family=family)(at).mean for rows in zip(x, y, strict=True)]
+    )
+    assert np.all(np.isfinite(estimates["jaxllq"]))
+    with np.errstate(over="ignore"):
+        mise = {method: np.nanmean((values - truth(at)) ** 2) for method, values in estimates.items()}
+    return [mise[method] / mise["mgcv"] for method in ("jaxllq", "locfit", "glm")]
+
+
+def accuracy():
+    print(
+        "MISE over mgcv's, uniform / skewed design. Targets, untuned: 0.5, 0.7, 0.95, 1.0; no cell above 1.25.\n"
+    )
+    header("curve", *(f"n = {n}" for n in SIZES))
+    for half, names in HALVES.items():
+        ratios = np.array([[[error_ratios(name, d, n) for d in DESIGNS] for n in SIZES] for name in names])
+        for name, cells in zip(names, ratios[..., 0], strict=True):
+            row(name, *(f"{uniform:.2f} / {skewed:.2f}" for uniform, skewed in cells))
+        means = np.exp(np.log(np.maximum(ratios, 0.25)).mean((0, 2)))
+        row(f"**{half}: geometric mean**", *(f"**{mean:.2f}**" for mean in means[:, 0]))
+        row(f"{half}: worst cell", *(f"{worst:.2f}" for worst in ratios[..., 0].max((0, 2))))
+        for method, column in [("locfit", 1), ("GLM", 2)]:
+            row(f"{half}: {method}, geometric mean", *(f"{mean:.3g}" for mean in means[:, column]))
+
+
+def dose_target(truth):
+    """The level half way up the curve and the dose that gives it, if the curve is monotone."""
+    at = np.linspace(0, 1, 200)
+    if (
+        not (np.all(np.diff(truth(at)) > -1e-12) or np.all(np.diff(truth(at)) < 1e-12))
+        or np.ptp(truth(at)) == 0
+    ):
+        return None
+    level = 0.4 * truth(at).max() + 0.6 * truth(at).min()
+    return level, optimize.brentq(lambda x: truth(x) - level, 0, 1)
+
+
+def coverage():
+    print("Nominal 95%, n = 200, central 90% of the range. Targets: 93%, 84%, 1.5 times, 92% and 92%.\n")
+    header(
+        "curve", "average", "worst point", "width over mgcv's", "band", "dose", "mgcv: average", "mgcv: worst"
+    )
+    at = grid("uniform", 0.9)
+    for name, (family, truth) in CURVES.items():
+        x, y = draw(name, "uniform", 200, 200)
+        curves, mgcv = (
+            [jaxllq.smooth(*rows, family=family) for rows in zip(x, y, strict=True)],
+            peers(family, x, y, at),
+        )
+        intervals = np.array([curve.interval(at) for curve in curves]).swapaxes(0, 1)
+        bands = np.array([curve.band(at) for curve in curves]).swapaxes(0, 1)
+        ours, whole, theirs = (
+            (low <= truth(at)) & (truth(at) <= high)
+            for low, high in (intervals, bands, (mgcv["low"], mgcv["high"]))
+        )
+        doses = ""
+        if target := dose_target(truth):
+            found = [curve.effective_dose(target[0]) for curve in curves]
+            doses = f"{np.mean([d.lower <= target[1] <= d.upper for d in found if d.reached]):.0%}"
+        width = np.median(np.diff(intervals, axis=0).mean(-1)) / np.nanmedian(
+            (mgcv["high"] - mgcv["low"]).mean(-1)
+        )
+        shares = [
+            f"{share:.0%}"
+            for share in (
+                ours.mean(),
+                ours.mean(0).min(),
+                whole.all(1).mean(),
+                theirs.mean(),
+                theirs.mean(0).min(),
+            )
+        ]
+        row(name + " (tuned)" * (name in TUNED), *shares[:2], f"{width:.2f}", shares[2], doses, *shares[3:])
+
+
+def speed():
+    print(
+        machine(),
+        "\nA fit and its values at 100 points. Targets at n = 200: twice mgcv's speed; first call 5 s.\n",
+    )
+    header("curve", "n", "jaxllq, ms", "mgcv, ms", "ratio")
+    at = grid("uniform")
+    for name, n in [("p2", 200), ("two peaks", 200), ("plateau", 30), ("saturating", 3000)]:
+        family, (x, y) = CURVES[name][0], draw(name, "uniform", n, 20)
+
+        def fits(family=family, x=x, y=y):
+            return [jaxllq.smooth(*rows, family=family)(at) for rows in zip(x, y, strict=True)]
+
+        ours, theirs = timed(fits)[0] / len(x), run_r("smooth_speed.R", family=family, x=x, y=y, at=at)
+        row(name, n, f"{1e3 * ours:.1f}", f"{1e3 * theirs:.1f}", f"{theirs / ours:.1f}")
+    first = first_call(
+        "x = np.random.rand(200)", "jaxllq.smooth(x, x > np.random.rand(200), family='binomial')(x[:100])"
+    )
+    print(f"\nFirst call: {first:.1f} s")
+
+
+if __name__ == "__main__":
+    parts = {"accuracy": accuracy, "coverage": coverage, "speed": speed}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
+        print()

@@ -1,0 +1,1 @@
+"""The automatic fit: many local fits, averaged by how well each explains the data nearby."""

@@ -1,0 +1,81 @@
+"""How much the rows scatter, judged from the candidates' residuals before any of them is chosen."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxllq.definitions.families import Family
+from jaxllq.solver import prior
+from jaxllq.solver.inference import noise_ratio
+from jaxllq.solver.problem import Sample
+
+
+class Dispersion(NamedTuple):
+    value: Array
+    freedom: Array  # infinite where the family's own value of 1 stands
+    pearson: Array  # each row's share of the statistic, which shows where the scatter is larger
+    expected: Array  # and of its degrees of freedom
+
+
+class _Scatter(NamedTuple):
+    pearson: Array
+    expected: Array
+
+    @property
+    def value(self) -> Array:
+        return self.pearson.sum(-1) / jnp.maximum(self.expected.sum(-1), 1e-3)
+
+
+def estimate(family: Family, sample: Sample, cluster: Array, eta: Array, leverage: Array) -> Dispersion:
+    """The scatter of single rows, or of whole clusters of them if that is clearly larger.
+
+    `eta` and `leverage` have shape (candidates, rows). Counts keep a dispersion of 1 unless they refute it.
+    """
+    score = sample.weight[None] * jax.vmap(jax.vmap(family.derivatives), (0, None))(eta, sample.y)[0]
+    variance = sample.weight[None] * jax.vmap(jax.vmap(family.information))(eta)
+    rows = _least_scatter(family, score, variance, leverage, sample.weight, sample.frequency)
+
+    def totals(columns: Array) -> Array:
+        return jax.ops.segment_sum(columns.T, cluster, len(cluster)).T
+
+    size = totals(sample.weight)
+    clusters = _least_scatter(family, *map(totals, (score, variance, leverage)), size, 1.0 * (size > 0))
+
+    value, freedom = jnp.ones((), eta.dtype), jnp.full((), jnp.inf, eta.dtype)
+    if family.free_dispersion:
+        overall, freedom = prior.overall(family, sample).dispersion, rows.expected.sum()
+        value = overall * noise_ratio(rows.pearson.sum() / overall, freedom)
+    for scatter in (clusters,) if family.free_dispersion else (rows, clusters):
+        trust = _refutation(scatter.value / value, scatter.expected.sum())
+        value += trust * (scatter.value - value)
+        freedom = jnp.where(trust > 0.5, scatter.expected.sum(), freedom)
+    return Dispersion(value, freedom, *rows)
+
+
+def _least_scatter(
+    family: Family, score: Array, variance: Array, leverage: Array, size: Array, copies: Array
+) -> _Scatter:
+    """Pearson's statistic for the candidate that bounds it lowest, since lack of fit only adds to it."""
+    share = jnp.ones_like(variance)
+    if not family.free_dispersion:
+        # A residual says little where under one event is expected, and nothing for a single trial.
+        each = jnp.where(copies > 0, copies, 1)[None]
+        share = jnp.minimum(variance / each, 1)
+        if family.size == "trials":
+            share *= jnp.clip(size[None] / each - 1, 0, 1)
+    pearson = share * score * (score / jnp.where(variance > 0, variance, 1))
+    # Smoothers that are not projections use up about a quarter more than their leverage.
+    scatter = _Scatter(pearson, share * jnp.maximum(copies[None] - leverage * (1.25 - 0.25 * leverage), 0))
+    freedom = scatter.expected.sum(1)
+    bound = jnp.log(scatter.value + 1e-30) + 2.5 * jnp.sqrt(2 / jnp.maximum(freedom, 1e-6))
+    best = jnp.argmin(jnp.where(jnp.isnan(bound), jnp.inf, bound))
+    return _Scatter(scatter.pearson[best], scatter.expected[best])
+
+
+def _refutation(ratio: Array, freedom: Array) -> Array:
+    """From 0 to 1 as a χ² test comes to reject a ratio of 1. A few residuals may only show lack of fit."""
+    spread = 2 / (9 * jnp.maximum(freedom, 1))
+    z = (jnp.cbrt(jnp.maximum(ratio, 1)) - 1 + spread) / jnp.sqrt(spread)
+    return jnp.clip(z - 1.5, 0, 1) * jnp.clip((freedom - 2) / 3, 0, 1)

@@ -1,0 +1,92 @@
+"""Candidates for one covariate: fitted at knots that follow the design, to rows pooled into cells."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxllq.estimators.automatic import ladder, spline
+from jaxllq.estimators.automatic.ladder import Rungs
+from jaxllq.estimators.automatic.rows import Ties, distinct
+from jaxllq.solver.local import LocalFits, fit_points
+from jaxllq.solver.problem import Model, Point, Position, Sample
+
+
+class Candidates(NamedTuple):
+    knots: Array  # (knots,)
+    interval: Array  # (rows,), between knots
+    fits: LocalFits  # (candidates, knots)
+    bandwidth: Array  # (candidates, knots)
+    stretch: Array  # (candidates,), the mean logarithm of the widening that a thin design forced
+    unevenness: Array  # the largest distance between the design's distribution and a uniform one
+
+
+def resolution(rows: int) -> int:
+    """The number of knots, and of cells."""
+    return 50 if rows <= 200 else 100 if rows <= 10_000 else 200
+
+
+def fit_candidates(model: Model, sample: Sample, ties: Ties, rungs: Rungs) -> Candidates:
+    """Fit every rung. The rows are sorted, and x is in units of its typical range."""
+    x, size = sample.x.high[:, 0], resolution(len(sample.y))
+    low, high = x[0], jnp.where(ties.count > 1, x[-1], x[0] + 1e-3)
+    rank = ties.index.astype(x.dtype) / jnp.maximum(ties.count - 1, 1)
+    even = (x - low) / (high - low)
+    blend = (rank + even) / 2
+    knots = jnp.interp(
+        jnp.linspace(0, 1, size, dtype=x.dtype), jnp.append(blend, 1), jnp.append(x, high), left=low
+    )
+
+    cell = jnp.where(ties.count <= size, ties.index, jnp.minimum((blend * size).astype(int), size - 1))
+    cells = _pooled(sample, cell, size)
+    rows = cells if model.family.poolable and sample.offset is None else sample
+    plain = jnp.concatenate([knots, cells.x.high[:, 0], rows.x.high[:, 0]])
+    ranked = _quantile_scale(x, ties, plain)
+
+    def fit_rung(rung: Rungs) -> tuple[LocalFits, Array, Array]:
+        at, places, positions = jnp.split(jnp.where(rung.on_ranks, ranked, plain), [size, 2 * size])
+        bandwidth, stretch = _bandwidths(rung.bandwidth, at, places, cells.weight)
+        precision = jnp.broadcast_to(ladder.precision(rung, model.basis), (size, len(model.basis.terms)))
+        points = Point(Position(at[:, None]), bandwidth[:, None], precision)
+        return fit_points(model, rows._replace(x=Position(positions[:, None])), points), bandwidth, stretch
+
+    fits, bandwidth, stretch = jax.vmap(fit_rung)(rungs)
+    return Candidates(knots, spline.locate(knots, x), fits, bandwidth, stretch, jnp.max(jnp.abs(rank - even)))
+
+
+def _pooled(sample: Sample, cell: Array, size: int) -> Sample:
+    """One row for each cell, at its centre of weight, with the empty cells last."""
+    cell = jnp.cumsum(jnp.append(0, jnp.diff(cell) > 0))
+    weight = sample.weight
+    columns = jnp.stack([weight, weight * sample.x.high[:, 0], weight * sample.y], 1)
+    weight, x, y = jax.ops.segment_sum(columns, cell, size, indices_are_sorted=True).T
+    divisor = jnp.where(weight > 0, weight, 1)
+    y = jnp.where(weight > 0, y / divisor, sample.y[0])
+    return Sample(Position((x / divisor)[:, None]), y, weight, (weight > 0).astype(y.dtype), None)
+
+
+def _quantile_scale(x: Array, ties: Ties, at: Array) -> Array:
+    """A smooth version of the rank, from 0 to 1, through at most nine of the distinct values."""
+    steps = jnp.clip(ties.count - 1, 1, 8)
+    level = np.arange(9)
+    rank = (level * (ties.count - 1) + steps // 2) // steps
+    beyond = jnp.maximum(level - jnp.minimum(ties.count - 1, 8), 0).astype(x.dtype)
+    knots = distinct(x, ties, rank) + beyond * (x[-1] - x[0] + 1)
+    values = jnp.minimum(rank, ties.count - 1).astype(x.dtype) / jnp.maximum(ties.count - 1, 1) + beyond
+    return spline.interpolate(knots, values, at, spline.locate(knots, at), monotone=True)
+
+
+def _bandwidths(nominal: Array, at: Array, places: Array, weight: Array) -> tuple[Array, Array]:
+    """Widen a bandwidth where the design thins out or ends, and always past the third nearest cell."""
+    distance = jnp.abs(places[None, :] - at[:, None])
+    density = jnp.sum(weight[None, :] / weight.sum() / (1 + jnp.minimum(distance / 0.2, 1e4) ** 2) ** 2, 1)
+    nominal = nominal * (density / jnp.max(density) + 0.02) ** -ladder.ADAPTATION
+    distance = jnp.where(weight[None, :] > 0, distance, jnp.inf)
+    third = jnp.min(jnp.maximum(distance[:, 2:], distance[:, :-2]), 1)
+    third = jnp.where(jnp.isfinite(third), third, at[-1] - at[0])
+    floor = ladder.FLOOR * third
+    larger = jnp.maximum(nominal, floor)
+    bandwidth = larger * (1 + (jnp.minimum(nominal, floor) / larger) ** 4) ** 0.25
+    return bandwidth, jnp.mean(jnp.log(bandwidth / nominal))

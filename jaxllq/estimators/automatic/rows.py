@@ -1,0 +1,66 @@
+"""Putting the rows in order: ties, copies, and the quantiles of the design."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxllq.definitions.families import Family
+from jaxllq.solver.problem import Sample
+
+
+class Ties(NamedTuple):
+    """For sorted rows: which distinct x each has, and how many of those hold data."""
+
+    index: Array
+    count: Array
+
+
+def in_order(sample: Sample) -> tuple[Sample, Ties]:
+    """The rows sorted by x, with the absent ones last and moved onto the last that is present."""
+    keys = [column for part in reversed(jax.tree.leaves(sample.x)) for column in part.T[::-1]]
+    keys[-1] = jnp.where(sample.weight > 0, keys[-1], jnp.inf)
+    order = jnp.lexsort(lax.stop_gradient(keys))
+    last = jnp.count_nonzero(sample.weight) - 1
+    filled = order[jnp.minimum(jnp.arange(len(order)), last)]
+    amounts = {"weight": sample.weight[order], "frequency": sample.frequency[order]}
+    sample = jax.tree.map(lambda column: column[filled], sample)._replace(**amounts)
+    moves = jnp.any(
+        jnp.concatenate([jnp.diff(part, axis=0) for part in jax.tree.leaves(sample.x)], 1) != 0, 1
+    )
+    index = jnp.cumsum(jnp.append(0, moves))
+    return sample, Ties(index, index[-1] + 1)
+
+
+def without_copies(family: Family, sample: Sample, ties: Ties) -> Sample:
+    """Divide out a few exact copies of every row, which would otherwise pass for strong evidence.
+
+    Real replicates differ somewhere. Beyond five copies, the estimated dispersion has the same effect.
+    """
+    binary = family.size == "trials"
+    whole = ((sample.y == 0) | (sample.y == 1)) & binary
+    amount = jnp.where(jnp.all(whole), sample.weight, sample.frequency)
+    totals = jax.ops.segment_sum(amount, ties.index, len(amount), indices_are_sorted=True)
+    copies = lax.stop_gradient(jnp.min(totals[ties.index]))
+    alike = jnp.all((jnp.diff(sample.y) == 0) | (jnp.diff(ties.index) > 0))
+    copies = jnp.where(alike & (ties.count >= 6) & (copies >= 2) & (copies <= 5), copies, 1)
+    return sample._replace(weight=sample.weight / copies, frequency=sample.frequency / copies)
+
+
+def distinct(x: Array, ties: Ties, rank: Array) -> Array:
+    """The distinct value of sorted `x` at each whole `rank`."""
+    return x[
+        jnp.searchsorted(
+            ties.index, jnp.clip(rank, 0, ties.count - 1), method="compare_all" if len(x) < 5000 else "scan"
+        )
+    ]
+
+
+def typical_range(x: Array, ties: Ties) -> Array:
+    """The range of sorted `x`, or less if a few rows lie far out. It is 0 only if they are all tied."""
+    tenth = (ties.count + 4) // 10
+    low, inner_low, inner_high, high = distinct(
+        x, ties, jnp.stack([0, tenth, ties.count - 1 - tenth, ties.count - 1])
+    )
+    return jnp.minimum(high - low, 2 * (inner_high - inner_low))

@@ -1,0 +1,87 @@
+"""The automatic fit for one covariate, kept as a table of values at knots."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxllq.definitions.families import Family
+from jaxllq.estimators.automatic import ladder, line, spline, weighting
+from jaxllq.estimators.automatic.axis import Axis, choose_axis
+from jaxllq.estimators.automatic.rows import Ties
+from jaxllq.estimators.automatic.weighting import Average, Description
+from jaxllq.estimators.isotonic import pool
+from jaxllq.estimators.results import STATIC
+from jaxllq.solver.problem import Model, Position, Sample
+from jaxllq.solver.status import Status
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    axis: Axis
+    knots: Array
+    values: Average
+    unit: Array  # of eta
+    monotone: str | None = dataclasses.field(metadata=STATIC)
+
+    def within(self, t: Array) -> tuple[Array, Array, Array]:
+        """eta, its standard error and its interval's lean, for `t` between the first knot and the last."""
+        at = functools.partial(spline.interpolate, self.knots, at=t, interval=spline.locate(self.knots, t))
+        se, lean = jax.vmap(functools.partial(at, monotone=True))(
+            jnp.stack([self.values.se, self.values.lean])
+        )
+        return at(self.values.eta, monotone=self.monotone is not None), se, lean
+
+    def evaluate(self, family: Family, at: Position) -> Average:
+        """Beyond the data the curve levels off, while its interval allows for the trend to go on."""
+        t, knots, values = self.axis.forward(at), self.knots, self.values.eta
+        edge = jnp.where(t < knots[0], knots[0], jnp.where(t > knots[-1], knots[-1], t))
+        eta, se, lean = self.within(edge)
+
+        beyond, base = jnp.clip(t - edge, -1e6, 1e6), jnp.minimum(knots[-1] - knots[0], 1) / 10
+        inner = jnp.interp(jnp.stack([knots[0] + base, knots[-1] - base]), knots, values)
+        trend = beyond * jnp.where(beyond < 0, inner[0] - values[0], values[-1] - inner[1]) / base
+        carried = ladder.CARRY * self.unit * jnp.tanh(trend / (ladder.CARRY * self.unit))
+        doubt = (trend - carried) ** 2 + (4 * beyond * se) ** 2 + (beyond * self.unit) ** 2
+        status = jnp.where(
+            jnp.abs(beyond) > 0.1, int(Status.SPARSE), self.values.status[spline.locate(knots, edge)]
+        )
+        return Average(eta + carried, jnp.sqrt(se**2 + doubt), lean + (trend - carried) / 2, status)
+
+
+def tabulate(
+    model: Model, sample: Sample, ties: Ties, logarithmic: bool, monotone: str | None
+) -> tuple[Table, Description]:
+    """Fit the candidates to sorted rows, and average them with weights that vary along x."""
+    axis = choose_axis(sample.x, ties, logarithmic)
+    t = axis.forward(sample.x)
+    sample = sample._replace(x=Position(t[:, None]))
+    rungs = ladder.rungs(t.dtype, line.resolution(len(t)))
+    knots, interval, fits, bandwidth, stretch, unevenness = line.fit_candidates(model, sample, ties, rungs)
+
+    along = (t - knots[interval]) / jnp.maximum(jnp.diff(knots), 1e-30)[interval]
+    eta = jax.vmap(lambda values: spline.interpolate(knots, values, t, interval))(fits.eta)
+    influence = (
+        fits.influence[:, interval] * (1 - along[None]) + fits.influence[:, interval + 1] * along[None]
+    )
+    evidence = weighting.weigh_rows(model.family, sample, ties.index, eta, influence)
+    scatter = evidence.dispersion
+
+    by_row = jnp.vstack([evidence.loss, evidence.leverage, scatter.pearson, scatter.expected])
+    by_knot = jax.ops.segment_sum(by_row.T, interval + (along > 0.5), len(knots)).T
+    loss, leverage, residuals = jnp.split(by_knot, [len(eta), 2 * len(eta)])
+
+    fitness = jnp.where(rungs.on_ranks, ladder.UNEVENNESS * (unevenness - 0.5), 0) - ladder.STRETCH * stretch
+    rungs = rungs._replace(prior=rungs.prior + fitness)
+    standing = weighting.standing(rungs, loss, leverage, evidence.richness, local=True)
+    variance = weighting.variance_factor(scatter, *weighting.nearby(residuals, 0.1))
+    values, weights = weighting.average(model.family, fits, standing, variance, evidence.unit)
+
+    if monotone is not None:
+        sign = 1 if monotone == "increasing" else -1
+        values = values._replace(eta=sign * pool(sign * values.eta, (values.se.min() / values.se) ** 2))
+    description = weighting.describe(weights, bandwidth[..., None], leverage, scatter, axis.unit[None])
+    return Table(axis, knots, values, evidence.unit, monotone), description

@@ -1,0 +1,230 @@
+"""Leaving rows out, and choosing a bandwidth by the result."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxllq.definitions.families import Family
+from jaxllq.definitions.kernels import Kernel
+from jaxllq.estimators.automatic.rows import in_order, typical_range
+from jaxllq.estimators.fit import as_fit
+from jaxllq.estimators.inputs.arrays import Values, all_hold, is_traced, namespace, precision
+from jaxllq.estimators.inputs.model import read_family, read_model
+from jaxllq.estimators.inputs.padding import call_at_points, pad, pad_rows, trim
+from jaxllq.estimators.inputs.points import read_bandwidth
+from jaxllq.estimators.inputs.rows import read_sample
+from jaxllq.estimators.results import Fit
+from jaxllq.solver.local import fit_points
+from jaxllq.solver.problem import Model, Point, Sample
+
+_GRID, _STARTS, _STEPS = 24, 2, 24
+
+
+def leave_one_out(
+    x: Values,
+    y: Values,
+    bandwidth: Values,
+    *,
+    family: str | Family,
+    groups: Values | None = None,
+    degree: int = 1,
+    kernel: str | Kernel = "tricube",
+    trials: Values | None = None,
+    exposure: Values | None = None,
+    offset: Values | None = None,
+    weights: Values | None = None,
+    shrinkage: Values = 1.0,
+    dispersion: Values | None = None,
+) -> Fit:
+    """A `Fit` at each row from the other rows alone, the prior included: what a training loss needs.
+
+    It takes the arguments of `fit`, with the rows as its points, so `bandwidth` broadcasts against them:
+    `hs[:, None]` is every bandwidth at every row. A row of weight 0 gets a finite value of no meaning.
+
+    Args:
+        groups: A label for each row. Rows with one label leave together. By default, rows with the same x
+            do, because exact copies would predict each other.
+    """
+    rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
+    options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": dispersion}
+    model, sample, has_axis, valid = _read(x, y, bandwidth, family, rows, options)
+    point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, has_axis, sample.y.dtype)
+    if shape[-1] != len(sample.y):
+        raise ValueError(
+            "`bandwidth` must be a scalar or have one value for each row. Use bandwidth[:, None]."
+        )
+    row = np.arange(len(points_valid), dtype=np.int32) % len(sample.y)
+    core = functools.partial(_leave_one_out, has_axis=has_axis)
+    return call_at_points(core, model, sample, (row, point.bandwidth, points_valid & valid), shape)
+
+
+def cv_score(
+    x: Values,
+    y: Values,
+    bandwidth: Values,
+    *,
+    family: str | Family,
+    groups: Values | None = None,
+    degree: int = 1,
+    kernel: str | Kernel = "tricube",
+    trials: Values | None = None,
+    exposure: Values | None = None,
+    offset: Values | None = None,
+    weights: Values | None = None,
+    shrinkage: Values = 1.0,
+) -> Array:
+    """The deviance of `leave_one_out`, divided by the sum of `weights`. Lower is better.
+
+    It is a scalar for one bandwidth, and has shape `(k,)` for `hs[:, None]` with k of them. At
+    `shrinkage=0` it is infinite if some row has no estimate.
+    """
+    rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
+    options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": None}
+    model, sample, has_axis, valid = _read(x, y, bandwidth, family, rows, options)
+    point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, has_axis, sample.y.dtype)
+    count, covariates = sample.x.high.shape
+    bandwidths = point.bandwidth.reshape(-1, count, covariates)
+    valid = valid & points_valid.reshape(-1, count).all(1)
+    if not is_traced(model, sample, bandwidths):
+        sample = pad_rows(sample)
+        bandwidths = pad(bandwidths.swapaxes(0, 1), len(sample.y)).swapaxes(0, 1)
+    return trim(_scores(model, sample, bandwidths, valid), shape[:-1])
+
+
+def select_bandwidth(
+    x: Values,
+    y: Values,
+    *,
+    family: str | Family,
+    groups: Values | None = None,
+    degree: int = 1,
+    kernel: str | Kernel = "tricube",
+    trials: Values | None = None,
+    exposure: Values | None = None,
+    offset: Values | None = None,
+    weights: Values | None = None,
+    shrinkage: Values = 1.0,
+) -> Array:
+    """The bandwidth that minimises `cv_score`: a scalar, or one for each covariate if `x` is `(n, d)`.
+
+    It scans a geometric grid, along all covariates together and then along each, and descends from the two
+    best local minima with optax. The search ends at ten times a covariate's range, which switches it off
+    at degree 0. The result has no derivative.
+    """
+    rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
+    options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": None}
+    model, sample, has_axis, valid = _read(x, y, None, family, rows, options)
+    return _select(model, sample if is_traced(model, sample) else pad_rows(sample), valid, has_axis=has_axis)
+
+
+def _read(
+    x: Values, y: Values, bandwidth: Any, family: Any, rows: dict, options: dict
+) -> tuple[Model, Sample, bool, Any]:
+    family = read_family(family)
+    dtype = precision(x, y, bandwidth, *(column for name, column in rows.items() if name != "groups"))
+    sample, has_axis, rows_valid = read_sample(x, y, family, dtype, **rows)
+    model, model_valid = read_model(family, sample.x.high.shape[1], dtype, **options)
+
+    labels = jax.tree.leaves(sample.x) if sample.group is None else [sample.group[:, None]]
+    xp = namespace(sample.weight, *labels)
+    first = xp.argmax(sample.weight)
+    differs = xp.concatenate([part != xp.asarray(part)[first][None] for part in labels], 1).any(1)
+    several = (differs & (sample.weight > 0)).any()
+    if not is_traced(several) and not several:
+        name = "x" if sample.group is None else "groups"
+        raise ValueError(
+            f"`{name}` has one value, so leaving it out leaves no rows. Give `groups` with two or more."
+        )
+    return model, sample, has_axis, all_hold(rows_valid, model_valid, several)
+
+
+def _points(sample: Sample, row: Array, bandwidth: Array) -> Point:
+    row = jnp.where(sample.weight[row] > 0, row, jnp.argmax(sample.weight))
+    left_out = row if sample.group is None else sample.group[row]
+    return Point(sample.x.map(lambda part: part[row]), bandwidth, left_out=left_out)
+
+
+@functools.partial(jax.jit, static_argnames="has_axis")
+def _leave_one_out(
+    model: Model, sample: Sample, points: tuple[Array, Array, Array], *, has_axis: bool
+) -> Fit:
+    row, bandwidth, valid = points
+    return as_fit(model, fit_points(model, sample, _points(sample, row, bandwidth)), valid, has_axis)
+
+
+@jax.jit
+def _score(model: Model, sample: Sample, bandwidth: Array) -> Array:
+    bandwidth = jnp.broadcast_to(bandwidth, sample.x.high.shape)
+    fits = fit_points(model, sample, _points(sample, jnp.arange(len(sample.y)), bandwidth))
+    eta = fits.eta if sample.offset is None else fits.eta + sample.offset
+    deviance = (
+        jnp.sum(sample.weight * jax.vmap(model.family.deviance)(eta, sample.y)) / sample.frequency.sum()
+    )
+    return jnp.where(jnp.all(fits.defined), deviance, jnp.inf)
+
+
+@jax.jit
+def _scores(model: Model, sample: Sample, bandwidths: Array, valid: Array) -> Array:
+    return jnp.where(valid, lax.map(functools.partial(_score, model, sample), bandwidths), jnp.nan)
+
+
+@functools.partial(jax.jit, static_argnames="has_axis")
+def _select(model: Model, sample: Sample, valid: Array, *, has_axis: bool) -> Array:
+    import optax  # here, because importing it takes as long as a first fit
+
+    model, sample = lax.stop_gradient((model, sample))
+    covariates = sample.x.high.shape[1]
+    grid = jnp.stack([_grid(sample, j) for j in range(covariates)], 1)
+
+    def score(log_bandwidth: Array) -> Array:
+        value = _score(model, sample, jnp.exp(log_bandwidth))
+        return jnp.where(jnp.isnan(value), jnp.inf, value)
+
+    def scan(best: Array, moving: Array) -> tuple[Array, tuple[Array, Array]]:
+        tried = jnp.vstack([jnp.where(moving[None], grid, best[None]), best])
+        values = lax.map(score, tried)
+        return tried[jnp.argmin(values)], (tried[:-1], values[:-1])
+
+    lines = (
+        np.ones((1, 1), bool)
+        if covariates == 1
+        else np.vstack([np.ones(covariates), *[np.eye(covariates)] * 2]) > 0
+    )
+    best, (tried, values) = lax.scan(scan, grid[-1], lines)
+    beside = jnp.pad(values[0], 1, constant_values=jnp.inf)
+    minima = jnp.where((values[0] <= beside[:-2]) & (values[0] <= beside[2:]), values[0], jnp.inf)
+    starts = jnp.vstack([best, tried[0][jnp.argsort(minima)[1:_STARTS]]])
+
+    # Steps of a set length that halves on each reversal suit a score of any scale, with or without kinks.
+    optimiser = optax.rprop(0.1, eta_plus=1.3, max_step_size=0.5)
+
+    def descend(carry: tuple[Array, Any], _: None) -> tuple[tuple[Array, Any], tuple[Array, Array]]:
+        here, state = carry
+        value, gradient = jax.value_and_grad(score)(here)
+        update, state = optimiser.update(jnp.nan_to_num(gradient), state)
+        return (jnp.clip(here + update, grid[0], grid[-1]), state), (here, value)
+
+    visited, seen = lax.map(
+        lambda start: lax.scan(descend, (start, optimiser.init(start)), length=_STEPS)[1], starts
+    )
+    bandwidth = jnp.exp(visited.reshape(-1, covariates)[jnp.argmin(seen)])
+    bandwidth = jnp.where(valid & jnp.isfinite(seen.min()), bandwidth, jnp.nan)
+    return bandwidth if has_axis else bandwidth[0]
+
+
+def _grid(sample: Sample, covariate: int) -> Array:
+    """Log bandwidths from about one spacing of the design to its typical range, and then far beyond."""
+    column = Sample(
+        sample.x.map(lambda part: part[:, covariate, None]), sample.y, sample.weight, sample.weight, None
+    )
+    column, ties = in_order(column)
+    x = column.x.minus(column.x.map(lambda part: part[len(part) // 2]))[:, 0]
+    typical = jnp.where(ties.count > 1, typical_range(x, ties), 1)
+    gaps = jnp.diff(x, append=x[-1:])
+    spacing = jnp.nan_to_num(jnp.nanmedian(jnp.where(gaps > 0, gaps, jnp.nan)), nan=1)
+    within = jnp.linspace(jnp.log(jnp.minimum(spacing, typical / 10)), jnp.log(3 * typical), _GRID - 1)
+    return jnp.append(within, jnp.log(10 * jnp.maximum(x[-1] - x[0], typical)))
