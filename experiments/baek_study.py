@@ -15,7 +15,7 @@ import jaxllq
 K, TOTALS, SAMPLES = 60, (30, 45, 120, 300), 200
 normal = stats.norm.pdf
 
-# The default's constants come from `smooth`, and none was chosen on these densities.
+# The default's constants were chosen on other, random densities of similar kinds.
 DENSITIES = {
     "wave": lambda x: np.exp(np.sin(2 * np.pi * x)),
     "bell": lambda x: normal(x, 0.5, 0.2),
@@ -31,7 +31,9 @@ DENSITIES = {
 
 
 def each_table(**options):
-    smoother = jax.jit(lambda t: jax.lax.map(lambda c: jaxllq.cell_probabilities(c, **options).probabilities, t))
+    smoother = jax.jit(
+        lambda t: jax.lax.map(lambda c: jaxllq.cell_probabilities(c, **options).probabilities, t)
+    )
     return lambda tables: np.asarray(smoother(tables))
 
 
@@ -44,7 +46,12 @@ def rivals():
             p = probabilities(density, K)
             tables = np.random.default_rng([i, n]).multinomial(n, p, SAMPLES).astype(np.float32)
             locfit = np.array(run_r("baek_locfit.R", x=centres(K), tables=tables), float)
-            estimates = default(tables), tables / n, locfit / locfit.sum(1, keepdims=True), least_squares(tables)
+            estimates = (
+                default(tables),
+                tables / n,
+                locfit / locfit.sum(1, keepdims=True),
+                least_squares(tables),
+            )
             ours, *others = (np.nanmean(np.sum((estimate - p) ** 2, 1)) for estimate in estimates)
             ratios.append([*(ours / np.array(others)), np.mean(estimates[-1].min(1) < 0)])
             if n == 45:
@@ -64,7 +71,9 @@ def coal_figure(folder):
     figure = Figure(figsize=(7, 3.4), layout="constrained")
     axes = figure.subplots()
     axes.bar(data.x, data.y / data.y.sum(), 26, color="0.8", label="frequencies")
-    axes.errorbar(data.x, table.probabilities, table.se, fmt=".-", linewidth=1, label="smoothed ± one standard error")
+    axes.errorbar(
+        data.x, table.probabilities, table.se, fmt=".-", linewidth=1, label="smoothed ± one standard error"
+    )
     axes.set(xlabel="days between explosions", ylabel="probability of a 30-day cell")
     axes.legend()
     figure.savefig(folder / "baek-coal.png", dpi=90)

@@ -32,7 +32,9 @@ def probabilities(density, k):
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def estimates(tables, bandwidth, degree=1, method="likelihood"):
     options = {"degree": degree, "kernel": KERNEL, "method": method, "normalize": False, "shrinkage": 0}
-    return jax.lax.map(lambda t: jaxllq.cell_probabilities(t, bandwidth, **options).probabilities, tables, batch_size=10)
+    return jax.lax.map(
+        lambda t: jaxllq.cell_probabilities(t, bandwidth, **options).probabilities, tables, batch_size=10
+    )
 
 
 def simulate(k, n, samples):
@@ -51,7 +53,9 @@ def normality(samples, axes):
     for label, cell in [("interior, x = 0.25", 50), ("boundary, first cell", 0)]:
         theory = {"density": density, "x": centres(k)[cell], "bandwidth": h, "k": k, "kernel": KERNEL}
         centred = errors[:, cell] - float(asymptotics.bias(**theory))
-        z, poisson = (centred / float(asymptotics.variance(**theory, n=n, fixed_total=f)) ** 0.5 for f in (True, False))
+        z, poisson = (
+            centred / float(asymptotics.variance(**theory, n=n, fixed_total=f)) ** 0.5 for f in (True, False)
+        )
         lines.append([label, *(f"{v:.2f}" for v in (z.mean(), z.std(), stats.skew(z), poisson.std()))])
         axes.plot(stats.norm.ppf(centres(len(z))), np.sort(z), ".", markersize=3, label=label)
     axes.axline((0, 0), slope=1, color="k", linewidth=0.8)
@@ -65,7 +69,9 @@ def rates(samples, axes):
     for degree in (1, 3):
         theory = {"degree": degree, "kernel": KERNEL}
         best = np.asarray(asymptotics.optimal_bandwidth(density, np.array(sizes), **theory))
-        formula = np.asarray(asymptotics.msse(density, best, n=np.array(sizes), k=k, fixed_total=True, **theory))
+        formula = np.asarray(
+            asymptotics.msse(density, best, n=np.array(sizes), k=k, fixed_total=True, **theory)
+        )
         whole, inner = [], []
         for n, h in zip(sizes, best, strict=True):
             p, tables = simulate(k, n, samples)
@@ -80,7 +86,14 @@ def rates(samples, axes):
         axes.loglog(sizes, formula, color=f"C{degree}")
     axes.set(title="MSSE and its formula", xlabel="n", ylabel="MSSE")
     axes.legend()
-    titles = ["t", "fewest cells in a window", "MSSE / formula, n = 10³ to 10⁶", "the same, interior cells", "slope", "limit"]
+    titles = [
+        "t",
+        "fewest cells in a window",
+        "MSSE / formula, n = 10³ to 10⁶",
+        "the same, interior cells",
+        "slope",
+        "limit",
+    ]
     return markdown(titles, lines)
 
 
@@ -98,7 +111,10 @@ def sparse_limit(samples, axes):
     for k in lengths:
         p, tables = simulate(k, 1000, samples // 5)
         errors.append(np.mean(np.sum((np.asarray(estimates(tables, h)) - p) ** 2, 1)))
-    rows = [[k, *(f"{v:.2f}" for v in line), f"{1e3 * k * e:.1f}"] for k, line, e in zip(lengths, lines, errors, strict=True)]
+    rows = [
+        [k, *(f"{v:.2f}" for v in line), f"{1e3 * k * e:.1f}"]
+        for k, line, e in zip(lengths, lines, errors, strict=True)
+    ]
     titles = ["k", "largest relative error, n = 2k", "the same for frequencies", "1000 k MSSE, n = 1000"]
     return markdown(titles, rows) + f"\n\nThe slope of MSSE in k is {slope(lengths, errors):.2f}."
 
@@ -112,7 +128,10 @@ def two_methods(samples, axes):
         bias = np.asarray(asymptotics.bias(density, x, h, k=k, kernel=KERNEL, method=method))
         axes.plot(x[::4], k * errors.mean(0)[::4], ".", color=f"C{colour}", label=method)
         axes.plot(x, k * bias, color=f"C{colour}")
-        ratios = errors.var(0)[inner].sum() / variance[inner].sum(), np.sum(errors.mean(0)[inner] ** 2) / np.sum(bias[inner] ** 2)
+        ratios = (
+            errors.var(0)[inner].sum() / variance[inner].sum(),
+            np.sum(errors.mean(0)[inner] ** 2) / np.sum(bias[inner] ** 2),
+        )
         lines.append([method, *(f"{ratio:.2f}" for ratio in ratios)])
     axes.set(title="Bias and its formulas", xlabel="x", ylabel="k × bias")
     axes.legend()

@@ -30,14 +30,21 @@ def test_moments(options, expected):
 
 def test_equivalent_kernel_at_a_boundary():
     z = np.array([-0.1, 0, 0.5, 0.9, 1.1])
-    assert_allclose(asymptotics.equivalent_kernel(z, kernel="uniform", lower=0), [0, 4, 1, -1.4, 0], rtol=1e-4)
+    assert_allclose(
+        asymptotics.equivalent_kernel(z, kernel="uniform", lower=0), [0, 4, 1, -1.4, 0], rtol=1e-4
+    )
 
 
 def test_worked_example():
     assert_allclose(asymptotics.roughness(normal), 903.49, rtol=1e-5)
     best = asymptotics.optimal_bandwidth(normal, 100, kernel="epanechnikov")
     assert_allclose(best, 0.175402, rtol=1e-5)
-    assert np.argmin(asymptotics.msse(normal, best * np.array([0.98, 1, 1.02]), n=100, k=50, kernel="epanechnikov")) == 1
+    assert (
+        np.argmin(
+            asymptotics.msse(normal, best * np.array([0.98, 1, 1.02]), n=100, k=50, kernel="epanechnikov")
+        )
+        == 1
+    )
     assert asymptotics.optimal_bandwidth(jnp.exp, 100) > 10
 
 
@@ -51,7 +58,9 @@ def test_bias_and_variance_describe_the_estimator(method, float64):
     variance = asymptotics.variance(wave, x[cells], h, n=n, k=k, fixed_total=True)
     assert_allclose((table.probabilities - p)[cells], bias, rtol=0.2)
     assert_allclose(table.se[cells] ** 2, variance, rtol=0.05)
-    assert_allclose(asymptotics.amse(wave, x[cells], h, n=n, k=k, method=method, fixed_total=True), bias**2 + variance)
+    assert_allclose(
+        asymptotics.amse(wave, x[cells], h, n=n, k=k, method=method, fixed_total=True), bias**2 + variance
+    )
 
 
 def test_refusals():

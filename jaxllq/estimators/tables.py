@@ -14,7 +14,8 @@ from jaxllq.definitions.basis import Basis
 from jaxllq.definitions.families import FAMILIES, Family, Gaussian
 from jaxllq.definitions.kernels import KERNELS, Kernel
 from jaxllq.estimators.asymptotics import balancing_bandwidth, read_method
-from jaxllq.estimators.automatic.smooth import smooth
+from jaxllq.estimators.automatic.ladder import TABLES
+from jaxllq.estimators.automatic.smooth import smooth_sample
 from jaxllq.estimators.inputs.arrays import (
     Values,
     all_hold,
@@ -161,7 +162,7 @@ def _estimate(
 ) -> tuple[Array, Array, Array]:
     table, total = Sample(Position(x), counts, present, present, None), counts.sum()
     if rule == "average":
-        mean, variance, width = _averaged(table)
+        mean, variance, width = _averaged(model, table)
     else:
         fixed = lax.stop_gradient((model, table))
         width = (
@@ -171,10 +172,21 @@ def _estimate(
             if rule == "cv"
             else _plug_in(*fixed)
         )
-        mean, variance = _expected_counts(model, table, width)
-    divisor = mean.sum() if normalize else total
-    # The total is fixed, so the part of the Poisson variance that would only rescale the table is absent.
-    variance = jnp.maximum(variance - mean**2 / total, jnp.minimum(variance, (mean / total) ** 2))
+        expected = functools.partial(_expected_counts, model, width=width)
+        if normalize:
+            mean, linear, variance = jax.linearize(
+                lambda y: expected(table._replace(y=y)), counts, has_aux=True
+            )
+        else:
+            mean, variance = expected(table)
+
+    # The total is fixed, so the part of the Poisson variance that only rescales the table is absent.
+    divisor, absent = mean.sum() if normalize else total, mean**2 / total
+    if normalize and rule != "average":
+        # Dividing by the sum also cancels some noise, and spreads that of the cells that count most in it.
+        (pull,), share = jax.linear_transpose(linear, counts)(present), mean / divisor
+        absent = 2 * share * linear(pull * mean.clip(0)) - share**2 * jnp.sum(pull**2 * mean.clip(0))
+    variance = jnp.maximum(variance - absent, jnp.minimum(variance, (mean / total) ** 2))
     se = jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
     bandwidth = width / axes
     probabilities, se, bandwidth = (
@@ -183,8 +195,10 @@ def _estimate(
     return probabilities, se, bandwidth if len(axes) > 1 else bandwidth[0]
 
 
-def _averaged(table: Sample) -> tuple[Array, Array, Array]:
-    curve = smooth(table.x.high, table.y, weights=table.weight, family="poisson")
+def _averaged(model: Model, table: Sample) -> tuple[Array, Array, Array]:
+    curve = smooth_sample(
+        model._replace(basis=Basis(model.basis.covariates, 2)), table, True, True, False, None, TABLES
+    )
     estimate = curve(table.x.high)
     # Scatter beyond Poisson's is structure that the curve missed, so that share of the counts is kept.
     kept = 1 - 1 / curve.dispersion
@@ -236,7 +250,8 @@ def _cross_validated(model: Model, table: Sample, axes: Array) -> Array:
         return (jnp.sum(whole**2) / whole.sum() - 2 * held_out) / whole.sum()
 
     narrowest = jnp.maximum(1 + model.basis.degree / 2, axes / 300)
-    widths = jnp.geomspace(narrowest, jnp.maximum(2 * axes, narrowest), 24)
+    steps = jnp.linspace(0, 1, 24, dtype=axes.dtype)[:, None]
+    widths = narrowest[None] * jnp.maximum(2 * axes / narrowest, 1)[None] ** steps
     return widths[jnp.nanargmin(lax.map(score, widths))]
 
 

@@ -180,7 +180,7 @@ def _interval(z: Array, _: None, points: tuple) -> tuple[Array, Array]:
 @jax.jit
 def _critical_value(curve: Curve, tail: Array) -> Array:
     """By the volume of tubes (Sun and Loader 1994), with the tube's size judged from the degrees of freedom."""
-    covariates, size = math.prod(curve.bandwidth.shape), 2 * curve.effective_df
+    covariates, size = math.prod(curve.bandwidth.shape), 3.5 * curve.effective_df
     z = -jax.scipy.special.ndtri(tail)
     for _ in range(6):
         surface = size / (2 * jnp.pi) * jnp.maximum(z, 1) ** (covariates - 1)

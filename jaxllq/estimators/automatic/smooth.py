@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxllq.definitions.families import Family, Poisson
 from jaxllq.estimators.automatic.curve import Curve
+from jaxllq.estimators.automatic.ladder import CURVES, Recipe
 from jaxllq.estimators.automatic.rows import in_order, without_copies
 from jaxllq.estimators.automatic.surface import Surface, survey_surface
 from jaxllq.estimators.automatic.table import Table, tabulate
@@ -74,13 +75,22 @@ def smooth(
         family, covariates, dtype, degree=degree, kernel="tricube", shrinkage=1, dispersion=1
     )
     sample = sample if is_traced(model, sample) else pad_rows(sample)
-    return _smooth(model, sample, all_hold(valid, *checks), has_axis, x_scale == "log", monotone)
+    return smooth_sample(
+        model, sample, all_hold(valid, *checks), has_axis, x_scale == "log", monotone, CURVES
+    )
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5))
-def _smooth(
-    model: Model, sample: Sample, valid: Array, has_axis: bool, logarithmic: bool, monotone: str | None
+@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6))
+def smooth_sample(
+    model: Model,
+    sample: Sample,
+    valid: Array,
+    has_axis: bool,
+    logarithmic: bool,
+    monotone: str | None,
+    recipe: Recipe,
 ) -> Curve:
+    """`smooth`, for checked input."""
     if isinstance(model.family, Poisson) and sample.offset is not None:  # as an exposure, it can be pooled
         exposure = jnp.exp(sample.offset)
         sample = sample._replace(y=sample.y / exposure, weight=sample.weight * exposure, offset=None)
@@ -88,7 +98,7 @@ def _smooth(
     sample = without_copies(model.family, sample, ties)
     shape: Table | Surface
     if model.basis.covariates == 1:
-        shape, description = tabulate(model, sample, ties, logarithmic, monotone)
+        shape, description = tabulate(model, sample, ties, logarithmic, monotone, recipe)
     else:
         shape, description = survey_surface(model, sample, ties)
     bandwidth, freedom, dispersion = (jnp.where(valid, value, jnp.nan) for value in description)

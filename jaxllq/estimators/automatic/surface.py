@@ -29,7 +29,9 @@ class Surface(NamedTuple):
 
     def evaluate(self, family: Family, at: Position) -> Average:
         fits, _ = _fit_candidates(self.model, self.sample, self.unit, at)
-        return weighting.average(family, fits, self.standing, self.variance, self.eta_unit)[0]
+        return weighting.average(
+            family, ladder.CURVES.weighing, fits, self.standing, self.variance, self.eta_unit
+        )[0]
 
 
 def _fit_candidates(model: Model, sample: Sample, unit: Array, at: Position) -> tuple[LocalFits, Array]:
@@ -72,8 +74,12 @@ def survey_surface(model: Model, sample: Sample, ties: Ties) -> tuple[Surface, D
         evidence.leverage,
         evidence.dispersion,
     )
-    standing = weighting.standing(rungs, evidence.loss, leverage, evidence.richness, local=False)
+    standing = weighting.standing(
+        rungs, ladder.CURVES.weighing, evidence.loss, leverage, evidence.richness, local=False
+    )
     variance = weighting.variance_factor(scatter, scatter.pearson.sum(), scatter.expected.sum())
-    weights = weighting.average(model.family, fits, standing, variance, evidence.unit)[1]
+    weights = weighting.average(
+        model.family, ladder.CURVES.weighing, fits, standing, variance, evidence.unit
+    )[1]
     description = weighting.describe(weights, bandwidth, stride * leverage, scatter, unit)
     return Surface(model, sample, unit, standing, variance, evidence.unit), description

@@ -10,6 +10,7 @@ from jax import Array
 from jaxllq.definitions.families import Family
 from jaxllq.estimators.automatic import ladder, line, spline, weighting
 from jaxllq.estimators.automatic.axis import Axis, choose_axis
+from jaxllq.estimators.automatic.ladder import Recipe
 from jaxllq.estimators.automatic.rows import Ties
 from jaxllq.estimators.automatic.weighting import Average, Description
 from jaxllq.estimators.isotonic import pool
@@ -53,13 +54,13 @@ class Table:
 
 
 def tabulate(
-    model: Model, sample: Sample, ties: Ties, logarithmic: bool, monotone: str | None
+    model: Model, sample: Sample, ties: Ties, logarithmic: bool, monotone: str | None, recipe: Recipe
 ) -> tuple[Table, Description]:
     """Fit the candidates to sorted rows, and average them with weights that vary along x."""
     axis = choose_axis(sample.x, ties, logarithmic)
     t = axis.forward(sample.x)
     sample = sample._replace(x=Position(t[:, None]))
-    rungs = ladder.rungs(t.dtype, line.resolution(len(t)))
+    rungs = recipe.rungs(t.dtype, line.resolution(len(t)))
     knots, interval, fits, bandwidth, stretch, unevenness = line.fit_candidates(model, sample, ties, rungs)
 
     along = (t - knots[interval]) / jnp.maximum(jnp.diff(knots), 1e-30)[interval]
@@ -76,9 +77,11 @@ def tabulate(
 
     fitness = jnp.where(rungs.on_ranks, ladder.UNEVENNESS * (unevenness - 0.5), 0) - ladder.STRETCH * stretch
     rungs = rungs._replace(prior=rungs.prior + fitness)
-    standing = weighting.standing(rungs, loss, leverage, evidence.richness, local=True)
+    standing = weighting.standing(rungs, recipe.weighing, loss, leverage, evidence.richness, local=True)
     variance = weighting.variance_factor(scatter, *weighting.nearby(residuals, 0.1))
-    values, weights = weighting.average(model.family, fits, standing, variance, evidence.unit)
+    values, weights = weighting.average(
+        model.family, recipe.weighing, fits, standing, variance, evidence.unit
+    )
 
     if monotone is not None:
         sign = 1 if monotone == "increasing" else -1

@@ -56,7 +56,9 @@ def weigh_rows(family: Family, sample: Sample, tie: Array, eta: Array, influence
     return Evidence(loss, leverage, richness, unit, scatter)
 
 
-def standing(rungs: Rungs, loss: Array, leverage: Array, richness: Array, *, local: bool) -> Array:
+def standing(
+    rungs: Rungs, estimate: Weighing, loss: Array, leverage: Array, richness: Array, *, local: bool
+) -> Array:
     """Each candidate's log weight at each place, for the estimate and for its wary twin.
 
     `loss` and `leverage` are (candidates, places). If `local`, the places are knots in order, and those
@@ -73,7 +75,7 @@ def standing(rungs: Rungs, loss: Array, leverage: Array, richness: Array, *, loc
             result -= weighing.local_temper * jnp.exp(-0.15 * richness) * near
         return result
 
-    return jnp.stack([under(ladder.ESTIMATE), under(ladder.WARY)])
+    return jnp.stack([under(estimate), under(ladder.WARY)])
 
 
 def nearby(values: Array, width: float) -> Array:
@@ -85,7 +87,7 @@ def nearby(values: Array, width: float) -> Array:
 
 
 def average(
-    family: Family, fits: LocalFits, standing: Array, variance: Array, unit: Array
+    family: Family, estimate: Weighing, fits: LocalFits, standing: Array, variance: Array, unit: Array
 ) -> tuple[Average, Array]:
     """The average of the candidates at each point, and its weights.
 
@@ -99,7 +101,7 @@ def average(
         jax.nn.softmax(
             jnp.where(fits.defined, log_weight - weighing.doubt * doubt - 1e3 * failed, -jnp.inf), 0
         )
-        for log_weight, weighing in zip(standing, (ladder.ESTIMATE, ladder.WARY), strict=True)
+        for log_weight, weighing in zip(standing, (estimate, ladder.WARY), strict=True)
     )
     # Probabilities are averaged as such. An unbounded mean is not, as one wild candidate would swamp it.
     eta = jnp.sum(weights * fits.eta, 0)
@@ -108,7 +110,7 @@ def average(
 
     centre = jnp.sum(wary * fits.eta, 0)
     spread = jnp.sum(wary * (fits.eta - centre[None]) ** 2, 0)
-    se = jnp.sqrt(1.17 * jnp.sum(wary * se, 0) ** 2 + 0.46 * (eta - centre) ** 2 + 0.95 * spread)
+    se = jnp.sqrt(1.25 * jnp.sum(wary * se, 0) ** 2 + 0.46 * (eta - centre) ** 2 + 0.95 * spread)
 
     thin = jnp.sum(weights * (fits.status != int(Status.OK)), 0) > 0.5
     status = jnp.where(thin, int(Status.SPARSE), int(Status.OK))
