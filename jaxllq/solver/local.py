@@ -1,5 +1,6 @@
 """Local fits at many points: solve each, attach its derivative, and judge it."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -84,9 +85,25 @@ def _solve(
     # A second loop doubles the time to compile, which only a large job earns back.
     rough_start = strength.dtype == jnp.float64 and (many or lanes * rows > 2**21)
 
+    return _solve_as_planned(
+        model, sample, overall, points, strength, total, min(size, len(strength)), rough_start
+    )
+
+
+@functools.partial(jax.jit, static_argnums=(5, 6, 7))  # traced again only if a vmap changes the plan
+def _solve_as_planned(
+    model: Model,
+    sample: Sample,
+    overall: Overall,
+    points: Point,
+    strength: Array,
+    total: RowSum,
+    size: int,
+    rough: bool,
+) -> Solution:
     def solve(inputs: tuple[Point, Array]) -> Solution:
         window, start = survey(objective.window(model, sample, overall, *inputs), total)
-        return newton.maximise(window, start, total, rough_start)
+        return newton.maximise(window, start, total, rough)
 
     return schedule.map_in_tiles(solve, (points, strength), size)
 

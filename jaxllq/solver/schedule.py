@@ -57,7 +57,7 @@ def row_sum(points: int, rows: int, unrolled: bool) -> RowSum:
     """The best way to sum over rows for a job of this size. Terms that are not `unrolled` are arrays."""
     if unrolled and on_cpu() and points >= 1500 and rows <= 4096:
         return sum_in_turn
-    return sum_together if unrolled and points * rows <= 2**14 and rows <= 1024 else sum_at_once
+    return sum_together if unrolled and points * rows <= 50_000 and rows <= 1024 else sum_at_once
 
 
 def tile_size(cost: int) -> int:

@@ -1,5 +1,6 @@
 """How much the rows scatter, judged from the candidates' residuals before any of them is chosen."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -35,13 +36,11 @@ def estimate(family: Family, sample: Sample, cluster: Array, eta: Array, leverag
     """
     score = sample.weight[None] * jax.vmap(jax.vmap(family.derivatives), (0, None))(eta, sample.y)[0]
     variance = sample.weight[None] * jax.vmap(jax.vmap(family.information))(eta)
-    rows = _least_scatter(family, score, variance, leverage, sample.weight, sample.frequency)
-
-    def totals(columns: Array) -> Array:
-        return jax.ops.segment_sum(columns.T, cluster, len(cluster)).T
-
-    size = totals(sample.weight)
-    clusters = _least_scatter(family, *map(totals, (score, variance, leverage)), size, 1.0 * (size > 0))
+    by_row = jnp.stack([score, variance, leverage, jnp.broadcast_to(sample.weight, score.shape)])
+    by_cluster = jax.ops.segment_sum(by_row.T, cluster, len(cluster)).T
+    copies = jnp.stack([sample.frequency, by_cluster[3, 0] > 0])
+    both = jax.vmap(functools.partial(_least_scatter, family))(*jnp.stack([by_row, by_cluster], 1), copies)
+    rows, clusters = (_Scatter(both.pearson[i], both.expected[i]) for i in range(2))
 
     value, freedom = jnp.ones((), eta.dtype), jnp.full((), jnp.inf, eta.dtype)
     if family.free_dispersion:
@@ -64,7 +63,7 @@ def _least_scatter(
         each = jnp.where(copies > 0, copies, 1)[None]
         share = jnp.minimum(variance / each, 1)
         if family.size == "trials":
-            share *= jnp.clip(size[None] / each - 1, 0, 1)
+            share *= jnp.clip(size / each - 1, 0, 1)
     pearson = share * score * (score / jnp.where(variance > 0, variance, 1))
     # Smoothers that are not projections use up about a quarter more than their leverage.
     scatter = _Scatter(pearson, share * jnp.maximum(copies[None] - leverage * (1.25 - 0.25 * leverage), 0))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxllq.estimators.automatic import ladder, spline
 from jaxllq.estimators.automatic.ladder import Rungs
@@ -35,9 +35,8 @@ def fit_candidates(model: Model, sample: Sample, ties: Ties, rungs: Rungs) -> Ca
     rank = ties.index.astype(x.dtype) / jnp.maximum(ties.count - 1, 1)
     even = (x - low) / (high - low)
     blend = (rank + even) / 2
-    knots = jnp.interp(
-        jnp.linspace(0, 1, size, dtype=x.dtype), jnp.append(blend, 1), jnp.append(x, high), left=low
-    )
+    levels = np.linspace(0, 1, size, dtype=x.dtype)[:-1]
+    knots = jnp.append(spline.linear(jnp.append(blend, 1), jnp.append(x, high), jnp.asarray(levels)), high)
 
     cell = jnp.where(ties.count <= size, ties.index, jnp.minimum((blend * size).astype(int), size - 1))
     cells = _pooled(sample, cell, size)
@@ -71,7 +70,7 @@ def _quantile_scale(x: Array, ties: Ties, at: Array) -> Array:
     """A smooth version of the rank, from 0 to 1, through at most nine of the distinct values."""
     steps = jnp.clip(ties.count - 1, 1, 8)
     level = np.arange(9)
-    rank = (level * (ties.count - 1) + steps // 2) // steps
+    rank = lax.div(level * (ties.count - 1) + (steps >> 1), steps)
     beyond = jnp.maximum(level - jnp.minimum(ties.count - 1, 8), 0).astype(x.dtype)
     knots = distinct(x, ties, rank) + beyond * (x[-1] - x[0] + 1)
     values = jnp.minimum(rank, ties.count - 1).astype(x.dtype) / jnp.maximum(ties.count - 1, 1) + beyond

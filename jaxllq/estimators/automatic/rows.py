@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxllq.definitions.families import Family
+from jaxllq.estimators.automatic import spline
 from jaxllq.solver.problem import Sample
 
 
@@ -50,16 +51,12 @@ def without_copies(family: Family, sample: Sample, ties: Ties) -> Sample:
 
 def distinct(x: Array, ties: Ties, rank: Array) -> Array:
     """The distinct value of sorted `x` at each whole `rank`."""
-    return x[
-        jnp.searchsorted(
-            ties.index, jnp.clip(rank, 0, ties.count - 1), method="compare_all" if len(x) < 5000 else "scan"
-        )
-    ]
+    return x[spline.search(ties.index, jnp.clip(rank, 0, ties.count - 1))]
 
 
 def typical_range(x: Array, ties: Ties) -> Array:
     """The range of sorted `x`, or less if a few rows lie far out. It is 0 only if they are all tied."""
-    tenth = (ties.count + 4) // 10
+    tenth = lax.div(ties.count + 4, 10)
     low, inner_low, inner_high, high = distinct(
         x, ties, jnp.stack([0, tenth, ties.count - 1 - tenth, ties.count - 1])
     )

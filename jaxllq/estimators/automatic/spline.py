@@ -4,10 +4,24 @@ import jax.numpy as jnp
 from jax import Array
 
 
+def search(ordered: Array, values: Array, side: str = "left") -> Array:
+    """`searchsorted`, by plain comparisons while those are few, since they compile faster."""
+    return jnp.searchsorted(
+        ordered, values, side, method="compare_all" if ordered.size * values.size <= 2**18 else "scan"
+    )
+
+
 def locate(knots: Array, at: Array) -> Array:
     """The interval that holds each point, or the nearest one."""
-    method = "compare_all" if knots.size * at.size <= 2**18 else "scan"
-    return jnp.clip(jnp.searchsorted(knots, at, side="right", method=method) - 1, 0, len(knots) - 2)
+    return search(knots[1:-1], at, "right")
+
+
+def linear(knots: Array, values: Array, at: Array) -> Array:
+    """Linear interpolation, where knots may be repeated."""
+    i = locate(knots, at)
+    return values[i] + (values[i + 1] - values[i]) * (
+        (at - knots[i]) / jnp.maximum(knots[i + 1] - knots[i], 1e-30)
+    )
 
 
 def interpolate(knots: Array, values: Array, at: Array, interval: Array, *, monotone: bool = False) -> Array:

@@ -43,7 +43,7 @@ class Table:
         eta, se, lean = self.within(edge)
 
         beyond, base = jnp.clip(t - edge, -1e6, 1e6), jnp.minimum(knots[-1] - knots[0], 1) / 10
-        inner = jnp.interp(jnp.stack([knots[0] + base, knots[-1] - base]), knots, values)
+        inner = spline.linear(knots, values, jnp.stack([knots[0] + base, knots[-1] - base]))
         trend = beyond * jnp.where(beyond < 0, inner[0] - values[0], values[-1] - inner[1]) / base
         carried = ladder.CARRY * self.unit * jnp.tanh(trend / (ladder.CARRY * self.unit))
         doubt = (trend - carried) ** 2 + (4 * beyond * se) ** 2 + (beyond * self.unit) ** 2

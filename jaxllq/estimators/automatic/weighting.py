@@ -1,10 +1,11 @@
 """Averaging the candidates, and a standard error that allows for the average's bias."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxllq.definitions.families import Family
@@ -65,25 +66,27 @@ def standing(
     nearby count again, so that the bandwidth varies along x. Otherwise the result has one place.
     """
 
-    def under(weighing: Weighing) -> Array:
-        whole = jnp.sum(loss + weighing.penalty * leverage, 1)
-        result = (rungs.prior + rungs.trend * richness - weighing.temper * jnp.exp(0.05 * richness) * whole)[
-            :, None
-        ]
-        if local:
-            near = nearby(loss + weighing.local_penalty * leverage, ladder.REACH)
-            result -= weighing.local_temper * jnp.exp(-0.15 * richness) * near
-        return result
+    weighing = _both(estimate, loss.dtype)
+    whole = jnp.sum(loss[None] + weighing.penalty * leverage[None], 2, keepdims=True)
+    result = (rungs.prior + rungs.trend * richness)[None, :, None] - weighing.temper * jnp.exp(
+        0.05 * richness
+    ) * whole
+    if local:
+        near = nearby(loss[None] + weighing.local_penalty * leverage[None], ladder.REACH)
+        result -= weighing.local_temper * jnp.exp(-0.15 * richness) * near
+    return result
 
-    return jnp.stack([under(estimate), under(ladder.WARY)])
+
+def _both(estimate: Weighing, dtype: np.dtype) -> Any:
+    """The constants of the estimate and of its wary twin, along the first of three axes."""
+    return Weighing(*np.array([estimate, ladder.WARY], dtype).T[..., None, None])
 
 
 def nearby(values: Array, width: float) -> Array:
     """Sums over neighbouring knots, along the last axis, with Gaussian weights."""
-    place = jnp.linspace(0, 1, values.shape[-1], dtype=values.dtype)
-    return jnp.matmul(
-        values, jnp.exp(-0.5 * ((place[:, None] - place[None]) / width) ** 2), precision="highest"
-    )
+    place = np.linspace(0, 1, values.shape[-1], dtype=values.dtype)
+    weights = np.exp(-0.5 * ((place[:, None] - place[None]) / width) ** 2)
+    return jnp.matmul(values.reshape(-1, len(place)), weights, precision="highest").reshape(values.shape)
 
 
 def average(
@@ -97,12 +100,8 @@ def average(
     failed = ~fits.defined | (fits.status == int(Status.NOT_CONVERGED))
     se = fits.se * jnp.sqrt(jnp.broadcast_to(variance, fits.se.shape))
     doubt = jnp.minimum(se / unit, 20)
-    weights, wary = (
-        jax.nn.softmax(
-            jnp.where(fits.defined, log_weight - weighing.doubt * doubt - 1e3 * failed, -jnp.inf), 0
-        )
-        for log_weight, weighing in zip(standing, (estimate, ladder.WARY), strict=True)
-    )
+    standing = standing - _both(estimate, se.dtype).doubt * doubt[None] - 1e3 * failed[None]
+    weights, wary = jax.nn.softmax(jnp.where(fits.defined[None], standing, -jnp.inf), 1)
     # Probabilities are averaged as such. An unbounded mean is not, as one wild candidate would swamp it.
     eta = jnp.sum(weights * fits.eta, 0)
     if all(map(math.isfinite, family.response_range)):
