@@ -13,7 +13,7 @@ from smooth_cases import CURVES, DESIGNS, TUNED, UNTUNED, draw, grid, peers
 import jaxllq
 
 SIZES = (10, 30, 100, 1000)
-HALVES = {"tuned": TUNED, "untuned": UNTUNED}
+HALVES = {"untuned": UNTUNED, "tuned": TUNED}
 
 
 def error_ratios(name, design, n):

@@ -1,23 +1,21 @@
 """Local likelihood at given points and bandwidths: the primitive behind every other estimator."""
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jaxllq.definitions.families import Family
 from jaxllq.definitions.kernels import Kernel
 from jaxllq.estimators.inputs.arrays import Values, all_hold, precision
 from jaxllq.estimators.inputs.model import read_family, read_model
-from jaxllq.estimators.inputs.padding import call_at_points
 from jaxllq.estimators.inputs.points import read_points
 from jaxllq.estimators.inputs.rows import read_sample
+from jaxllq.estimators.large import fit_rows
 from jaxllq.estimators.results import Fit, as_estimate, masked
 from jaxllq.solver.local import LocalFits, fit_points
 from jaxllq.solver.problem import Model, Point, Sample
-from jaxllq.solver.status import Status
 
 
 def fit(
@@ -35,6 +33,7 @@ def fit(
     weights: Values | None = None,
     shrinkage: Values = 1.0,
     dispersion: Values | None = None,
+    bins: int | Literal["auto"] | None = "auto",
 ) -> Fit:
     """Fit a polynomial on the link scale around each point, by kernel-weighted maximum likelihood.
 
@@ -59,6 +58,9 @@ def fit(
         shrinkage: Scales the prior. 0 is the textbook estimate, which is NaN where it does not exist.
         dispersion: Multiplies the variances. By default it is 1 for binomial and Poisson data, and is
             estimated in each window for the others.
+        bins: None is exact. An integer shares the rows among that many evenly spaced values of `x` first,
+            under any transformation. "auto" bins large concrete data wherever that moves eta by under 0.05
+            standard errors, and is exact elsewhere.
 
     Returns:
         A `Fit` with the broadcast shape of `at` and `bandwidth`, less any covariate axis.
@@ -77,7 +79,7 @@ def fit(
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": dispersion}
-    return _read_and_fit(x, y, at, bandwidth, family, rows, options, single_step=False)
+    return _read_and_fit(x, y, at, bandwidth, family, rows, options, bins, single_step=False)
 
 
 def one_step(
@@ -95,6 +97,7 @@ def one_step(
     weights: Values | None = None,
     shrinkage: Values = 1.0,
     dispersion: Values | None = None,
+    bins: int | Literal["auto"] | None = "auto",
 ) -> Fit:
     """Fan and Chen's (1999) estimator: local least squares, and then one Newton step on the likelihood.
 
@@ -107,7 +110,7 @@ def one_step(
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": dispersion}
-    return _read_and_fit(x, y, at, bandwidth, family, rows, options, single_step=True)
+    return _read_and_fit(x, y, at, bandwidth, family, rows, options, bins, single_step=True)
 
 
 def _read_and_fit(
@@ -118,6 +121,7 @@ def _read_and_fit(
     family: Any,
     rows: dict,
     options: dict,
+    bins: Any,
     single_step: bool,
 ) -> Fit:
     family = read_family(family)
@@ -125,9 +129,10 @@ def _read_and_fit(
     sample, has_axis, rows_valid = read_sample(x, y, family, dtype, **rows)
     covariates = sample.x.high.shape[1]
     model, model_valid = read_model(family, covariates, dtype, **options)
-    point, valid, shape = read_points(at, bandwidth, covariates, has_axis, dtype)
+    points = read_points(at, bandwidth, covariates, has_axis, dtype)
     core = functools.partial(_fit, has_axis=has_axis, single_step=single_step)
-    return call_at_points(core, model, sample, (point, valid & all_hold(rows_valid, model_valid)), shape)
+    points = points._replace(valid=points.valid & all_hold(rows_valid, model_valid))
+    return fit_rows(core, model, sample, points, bins)
 
 
 @functools.partial(jax.jit, static_argnames=("has_axis", "single_step"))

@@ -15,7 +15,9 @@ from jaxllq.definitions.families import FAMILIES, Family, Gaussian
 from jaxllq.definitions.kernels import KERNELS, Kernel
 from jaxllq.estimators.asymptotics import balancing_bandwidth, read_method
 from jaxllq.estimators.automatic.ladder import TABLES
+from jaxllq.estimators.automatic.line import resolution
 from jaxllq.estimators.automatic.smooth import smooth_sample
+from jaxllq.estimators.automatic.table import Plan
 from jaxllq.estimators.inputs.arrays import (
     Values,
     all_hold,
@@ -196,9 +198,11 @@ def _estimate(
 
 
 def _averaged(model: Model, table: Sample) -> tuple[Array, Array, Array]:
-    curve = smooth_sample(
-        model._replace(basis=Basis(model.basis.covariates, 2)), table, True, True, False, None, TABLES
+    quadratic, plan = (
+        Basis(model.basis.covariates, 2),
+        Plan(True, False, None, resolution(len(table.y)), TABLES),
     )
+    curve = smooth_sample(model._replace(basis=quadratic), table, table.weight.sum(), True, plan)
     estimate = curve(table.x.high)
     # Scatter beyond Poisson's is structure that the curve missed, so that share of the counts is kept.
     kept = 1 - 1 / curve.dispersion

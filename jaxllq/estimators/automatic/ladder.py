@@ -1,8 +1,8 @@
 """The candidate fits, and the constants that weigh them.
 
-The constants minimise the mean log MISE, and then the shortfall in coverage at a bounded width, on the
-"tuned" curves of experiments/smooth_cases.py. Those for tables minimise the mean log MSSE on random
-mixtures, beta densities, decays and log-sinusoids, which are more often humped than monotone.
+The constants for curves minimise the mean log MISE, and then the shortfall in coverage at a bounded width,
+on the "tuned" curves of experiments/smooth_cases.py and on random sums of bumps. Those for tables minimise
+the mean log MSSE on random mixtures, beta densities, decays and log-sinusoids.
 """
 
 from typing import NamedTuple
@@ -18,7 +18,8 @@ FLOOR = 1.3  # and reaches this far past the nearest rows that determine its pol
 STRETCH = 6.0  # the standing that a candidate loses for each log unit by which the floor widens it
 UNEVENNESS = 5.0  # how strongly an uneven design favours smoothing in ranks
 REACH = 0.066  # of the local weights, as a share of the knots
-CARRY = 0.24  # the most that eta goes on changing beyond the data
+SHARPEN = 0.4  # how far a sharpened candidate is extrapolated, in differences between its pair
+CARRY = 0.2  # the most that eta goes on changing beyond the data
 
 
 class Weighing(NamedTuple):
@@ -28,10 +29,13 @@ class Weighing(NamedTuple):
     local_temper: float
     local_penalty: float
     doubt: float
-    penalty: float = 1.66
+    penalty: float
 
 
-WARY = Weighing(temper=0.40, local_temper=2.9, local_penalty=1.0, doubt=-1.2)  # follows local features sooner
+# Intervals come from a second average, which follows features sooner and so has less bias.
+WARY = Weighing(temper=0.54, local_temper=1.38, local_penalty=2.2, doubt=0.0, penalty=1.05)
+LEAN = 3.7  # how far an interval moves, in distances from the estimate to the wary average
+SAMPLING, DISTANCE, SPREAD = 1.1, 5.0, 0.87  # the weights of the three parts of its variance
 
 
 class Rungs(NamedTuple):
@@ -47,24 +51,34 @@ class Rungs(NamedTuple):
 
 _LINE, _GLOBAL = 1e20, 30.0
 _CURVES = (
-    (_GLOBAL, 1.5, _LINE, -0.70, -0.03, 0),
-    (_GLOBAL, 0.08, _LINE, 0.28, 0.34, 0),
-    (_GLOBAL, 0, _LINE, 0.23, -0.98, 0),
-    (1.2, 0, _LINE, 0.02, 0.44, 0),
-    (0.7, 0.2, _LINE, -0.13, 0.31, 0),
-    (0.22, 0.5, _LINE, 0.84, -0.37, 0),
-    (1.0, 0, 0, -0.70, 0.59, 0),
-    (0.5, 0, 0, -0.78, 0.38, 0),
-    (0.4, 0.1, 0.15, 1.30, -0.29, 0),
-    (0.36, 0.4, 0.4, 0.67, -0.40, 0),
-    (0.26, 0, 0, 0.48, 0.01, 0),
-    (0.19, 0, 0, 1.18, 0.20, 0),
-    (0.2, 0.4, 1.0, -0.14, 0.03, 0),
-    (0.13, 0, 0, -0.68, -0.14, 0),
-    (0.085, 0, 0, -0.89, -0.09, 0),
-    (_GLOBAL, 0, _LINE, -0.41, -0.08, 1),
-    (0.6, 0, 0, 1.09, 0.08, 1),
-    (0.25, 0, 0, -0.44, -0.18, 1),
+    (_GLOBAL, 1.5, _LINE, -0.87, 0.06, 0),
+    (_GLOBAL, 0.08, _LINE, 0.25, -0.51, 0),
+    (_GLOBAL, 0, _LINE, -0.14, 0.31, 0),
+    (1.2, 0, _LINE, -0.30, 0.20, 0),
+    (0.7, 0.2, _LINE, 0.08, 0.28, 0),
+    (0.22, 0.5, _LINE, -0.01, -0.23, 0),
+    (0.4, 0.1, 0.15, 0.40, -0.17, 0),
+    (0.36, 0.4, 0.4, 1.26, -0.35, 0),
+    (0.2, 0.4, 1, 0.73, -0.03, 0),
+    (1, 0, 0, -0.76, 0.59, 0),
+    (0.68, 0, 0, -0.51, -0.04, 0),
+    (0.48, 0, 0, -0.09, -0.07, 0),
+    (0.34, 0, 0, -0.55, -0.20, 0),
+    (0.24, 0, 0, -0.27, -0.11, 0),
+    (0.17, 0, 0, -0.31, -0.13, 0),
+    (0.12, 0, 0, -0.31, 0.04, 0),
+    (0.085, 0, 0, -0.35, -0.07, 0),
+    (_GLOBAL, 0, _LINE, -0.48, -0.12, 1),
+    (0.6, 0, 0, 1.62, -0.04, 1),
+    (0.25, 0, 0, -0.03, 0.04, 1),
+)
+_SHARPENED = (  # the narrow rung, the wide one, the prior and its trend
+    (11, 10, -0.11, -0.05),
+    (12, 11, 0.67, 0.05),
+    (13, 12, 1.01, 0.13),
+    (14, 13, 0.06, 0.29),
+    (15, 14, -0.22, 0.23),
+    (16, 15, -0.35, -0.05),
 )
 _TABLES = (
     (_GLOBAL, 1.5, _LINE, 0.84, -0.14, 0),
@@ -93,19 +107,26 @@ class Recipe(NamedTuple):
 
     table: tuple
     weighing: Weighing
+    sharpened: tuple = ()
 
-    def rungs(self, dtype: np.dtype, knots: int) -> Rungs:
-        """All those whose windows reach about four knots."""
-        return _as_rungs([*self.table, *(rung for rung in _FINE if rung[0] * knots > 4.1)], dtype)
+    def rungs(self, dtype: np.dtype, knots: int) -> tuple[Rungs, np.ndarray]:
+        """Those whose windows reach about four knots, then the sharpened ones; and the latter's pairs."""
+        fitted = [*self.table, *(rung for rung in _FINE if rung[0] * knots > 4.1)]
+        derived = [(*fitted[narrow][:3], prior, trend, 0) for narrow, _, prior, trend in self.sharpened]
+        return _as_rungs(fitted + derived, dtype), np.array([s[:2] for s in self.sharpened], int).reshape(
+            -1, 2
+        )
 
 
-CURVES = Recipe(_CURVES, Weighing(temper=0.70, local_temper=0.42, local_penalty=0.69, doubt=2.0))
+CURVES = Recipe(
+    _CURVES, Weighing(temper=0.55, local_temper=0.62, local_penalty=2.5, doubt=3.0, penalty=1.43), _SHARPENED
+)
 TABLES = Recipe(_TABLES, Weighing(temper=0.83, local_temper=0.07, local_penalty=1.0, doubt=1.0, penalty=1.54))
 
 
 def surface_rungs(dtype: np.dtype, basis: Basis) -> Rungs:
     """For several covariates, where a window must be wider to hold as many rows."""
-    chosen = [_CURVES[i] for i in (0, 1, 2, 3, 4, 6, 7, 8, 10, 11, 13)]
+    chosen = [_CURVES[i] for i in (0, 1, 2, 3, 4, 6, 9, 11, 12, 13, 15)]
     power = (2 / (basis.covariates + 1)) ** 0.5
     return _as_rungs([(h if h > 1 else h**power, *rest) for h, *rest in chosen], dtype)
 

@@ -25,18 +25,19 @@ class Candidates(NamedTuple):
 
 def resolution(rows: int) -> int:
     """The number of knots, and of cells."""
-    return 50 if rows <= 200 else 100 if rows <= 10_000 else 200
+    return 50 if rows <= 200 else 100 if rows <= 200_000 else 200
 
 
-def fit_candidates(model: Model, sample: Sample, ties: Ties, rungs: Rungs) -> Candidates:
-    """Fit every rung. The rows are sorted, and x is in units of its typical range."""
-    x, size = sample.x.high[:, 0], resolution(len(sample.y))
+def fit_candidates(
+    model: Model, sample: Sample, ties: Ties, rungs: Rungs, pairs: np.ndarray, size: int
+) -> Candidates:
+    """Fit every rung at `size` knots. The rows are sorted, and x is in units of its typical range."""
+    x = sample.x.high[:, 0]
     low, high = x[0], jnp.where(ties.count > 1, x[-1], x[0] + 1e-3)
     rank = ties.index.astype(x.dtype) / jnp.maximum(ties.count - 1, 1)
     even = (x - low) / (high - low)
     blend = (rank + even) / 2
-    levels = np.linspace(0, 1, size, dtype=x.dtype)[:-1]
-    knots = jnp.append(spline.linear(jnp.append(blend, 1), jnp.append(x, high), jnp.asarray(levels)), high)
+    knots = _knots(jnp.append(x, high), jnp.append(blend, 1), size)
 
     cell = jnp.where(ties.count <= size, ties.index, jnp.minimum((blend * size).astype(int), size - 1))
     cells = _pooled(sample, cell, size)
@@ -51,8 +52,39 @@ def fit_candidates(model: Model, sample: Sample, ties: Ties, rungs: Rungs) -> Ca
         points = Point(Position(at[:, None]), bandwidth[:, None], precision)
         return fit_points(model, rows._replace(x=Position(positions[:, None])), points), bandwidth, stretch
 
-    fits, bandwidth, stretch = jax.vmap(fit_rung)(rungs)
+    fits, bandwidth, stretch = jax.vmap(fit_rung)(jax.tree.map(lambda v: v[: len(v) - len(pairs)], rungs))
+    fits, bandwidth, stretch = _with_sharpened(fits, bandwidth, stretch, pairs)
     return Candidates(knots, spline.locate(knots, x), fits, bandwidth, stretch, jnp.max(jnp.abs(rank - even)))
+
+
+def _with_sharpened(
+    fits: LocalFits, bandwidth: Array, stretch: Array, pairs: np.ndarray
+) -> tuple[LocalFits, Array, Array]:
+    """Add, for each pair of a narrow and a wide quadratic, the extrapolation that cancels most of their bias."""
+    narrow, wide = pairs.T
+    own = np.arange(len(stretch))
+    source, other = np.r_[own, narrow], np.r_[own, wide]
+    copied, bandwidth, stretch = jax.tree.map(lambda leaf: leaf[source], (fits, bandwidth, stretch))
+    # The narrower fit's standard error is normally the larger, and a sum of the two is taken as no smaller.
+    eta, se, influence = (
+        (1 + ladder.SHARPEN) * v[source] - ladder.SHARPEN * v[other]
+        for v in (fits.eta, fits.se, fits.influence)
+    )
+    sharpened = copied._replace(
+        eta=eta, se=jnp.maximum(se, copied.se), influence=jnp.maximum(influence, copied.influence)
+    )
+    return sharpened, bandwidth, stretch
+
+
+def _knots(x: Array, place: Array, size: int) -> Array:
+    """Evenly spaced in `place`, which runs from 0 to 1, and with a knot on each edge of a wide gap."""
+    levels = jnp.linspace(0, 1, size, dtype=x.dtype)[:-1]
+    i = spline.locate(place, levels)
+    wide = place[i + 1] - place[i] > 0.15
+    opens = wide & (i != jnp.append(-1, i[:-1]))
+    closes = wide & ~jnp.append(wide[1:], True)
+    knots = jnp.where(opens, x[i], jnp.where(closes, x[i + 1], spline.linear(place, x, levels)))
+    return jnp.append(knots, x[-1])
 
 
 def _pooled(sample: Sample, cell: Array, size: int) -> Sample:

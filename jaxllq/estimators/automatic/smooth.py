@@ -7,13 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxllq.definitions.families import Family, Poisson
+from jaxllq.definitions.families import Family
 from jaxllq.estimators.automatic.curve import Curve
-from jaxllq.estimators.automatic.ladder import CURVES, Recipe
+from jaxllq.estimators.automatic.ladder import CURVES
+from jaxllq.estimators.automatic.line import resolution
 from jaxllq.estimators.automatic.rows import in_order, without_copies
 from jaxllq.estimators.automatic.surface import Surface, survey_surface
-from jaxllq.estimators.automatic.table import Table, tabulate
+from jaxllq.estimators.automatic.table import Plan, Table, tabulate
 from jaxllq.estimators.inputs.arrays import Values, all_hold, is_traced, precision, require
+from jaxllq.estimators.inputs.binning import can_bin, pooled, with_offset_as_exposure
 from jaxllq.estimators.inputs.model import read_family, read_model
 from jaxllq.estimators.inputs.padding import pad_rows
 from jaxllq.estimators.inputs.rows import read_sample
@@ -74,42 +76,34 @@ def smooth(
     model, valid = read_model(
         family, covariates, dtype, degree=degree, kernel="tricube", shrinkage=1, dispersion=1
     )
-    sample = sample if is_traced(model, sample) else pad_rows(sample)
-    return smooth_sample(
-        model, sample, all_hold(valid, *checks), has_axis, x_scale == "log", monotone, CURVES
-    )
+    rows = (sample.weight > 0).sum()
+    sample, knots = with_offset_as_exposure(family, sample), resolution(len(sample.y))
+    if not is_traced(sample):
+        if len(sample.y) > 10_000 and can_bin(family, sample):
+            sample = pooled(sample, 10 * knots)
+        sample = pad_rows(sample)
+    plan = Plan(has_axis, x_scale == "log", monotone, knots, CURVES)
+    return smooth_sample(model, sample, rows, all_hold(valid, *checks), plan)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6))
-def smooth_sample(
-    model: Model,
-    sample: Sample,
-    valid: Array,
-    has_axis: bool,
-    logarithmic: bool,
-    monotone: str | None,
-    recipe: Recipe,
-) -> Curve:
+@functools.partial(jax.jit, static_argnames="plan")
+def smooth_sample(model: Model, sample: Sample, rows: Array, valid: Array, plan: Plan) -> Curve:
     """`smooth`, for checked input."""
-    if isinstance(model.family, Poisson) and sample.offset is not None:  # as an exposure, it can be pooled
-        exposure = jnp.exp(sample.offset)
-        sample = sample._replace(y=sample.y / exposure, weight=sample.weight * exposure, offset=None)
     sample, ties = in_order(sample)
     sample = without_copies(model.family, sample, ties)
     shape: Table | Surface
     if model.basis.covariates == 1:
-        shape, description = tabulate(model, sample, ties, logarithmic, monotone, recipe)
+        shape, description = tabulate(model, sample, ties, plan)
     else:
         shape, description = survey_surface(model, sample, ties)
     bandwidth, freedom, dispersion = (jnp.where(valid, value, jnp.nan) for value in description)
-    rows = jnp.count_nonzero(sample.weight)
     return Curve(
         model.family,
-        bandwidth if has_axis else bandwidth[0],
+        bandwidth if plan.has_axis else bandwidth[0],
         freedom,
         dispersion,
         rows,
         shape,
         valid,
-        has_axis,
+        plan.has_axis,
     )

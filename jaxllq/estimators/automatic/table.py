@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -53,15 +54,26 @@ class Table:
         return Average(eta + carried, jnp.sqrt(se**2 + doubt), lean + (trend - carried) / 2, status)
 
 
-def tabulate(
-    model: Model, sample: Sample, ties: Ties, logarithmic: bool, monotone: str | None, recipe: Recipe
-) -> tuple[Table, Description]:
+class Plan(NamedTuple):
+    """What is static about an automatic fit."""
+
+    has_axis: bool
+    logarithmic: bool
+    monotone: str | None
+    knots: int
+    recipe: Recipe
+
+
+def tabulate(model: Model, sample: Sample, ties: Ties, plan: Plan) -> tuple[Table, Description]:
     """Fit the candidates to sorted rows, and average them with weights that vary along x."""
-    axis = choose_axis(sample.x, ties, logarithmic)
+    recipe, monotone = plan.recipe, plan.monotone
+    axis = choose_axis(sample.x, ties, plan.logarithmic)
     t = axis.forward(sample.x)
     sample = sample._replace(x=Position(t[:, None]))
-    rungs = recipe.rungs(t.dtype, line.resolution(len(t)))
-    knots, interval, fits, bandwidth, stretch, unevenness = line.fit_candidates(model, sample, ties, rungs)
+    rungs, pairs = recipe.rungs(t.dtype, plan.knots)
+    knots, interval, fits, bandwidth, stretch, unevenness = line.fit_candidates(
+        model, sample, ties, rungs, pairs, plan.knots
+    )
 
     along = (t - knots[interval]) / jnp.maximum(jnp.diff(knots), 1e-30)[interval]
     eta = jax.vmap(lambda values: spline.interpolate(knots, values, t, interval))(fits.eta)

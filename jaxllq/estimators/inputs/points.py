@@ -1,8 +1,10 @@
 """Evaluation points, and what comes with each of them."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 
 from jaxllq.estimators.inputs.arrays import (
     as_numbers,
@@ -15,6 +17,8 @@ from jaxllq.estimators.inputs.arrays import (
     require,
 )
 from jaxllq.solver.problem import Point, Position
+
+_MEMORY = psutil.virtual_memory().total
 
 
 class Points(NamedTuple):
@@ -68,6 +72,13 @@ def flatten_points(at: Position, values: Any, flags: tuple[Any, Any], name: str,
             f"`{name}` is given for points of shape {values.shape[:-1]}, which does not broadcast against "
             f"`at`, of shape {at.high.shape[:-1]}. For every value at every point, use {name}[:, None]."
         ) from error
+
+    needed = math.prod(shape) * 100  # bytes: a little less than any fit needs for each point
+    if needed > _MEMORY:
+        raise MemoryError(
+            f"`at` and `{name}` broadcast to {math.prod(shape[:-1]):,} points, of shape {shape[:-1]}, whose results "
+            f"need over {needed / 2**30:,.0f} GiB. Check their shapes, or fit them in parts."
+        )
 
     def flatten(array: Any) -> Any:
         full = array if array.shape == shape else namespace(array).full(shape, array)

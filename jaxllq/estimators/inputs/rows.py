@@ -42,7 +42,7 @@ def read_column(name: str, value: Any, count: int, dtype: np.dtype, against: str
             f"`{name}` has shape {column.shape}, but `{against}` has length {count}. "
             f"Give one value for each row, shape ({count},), or a scalar.{several}"
         )
-    return column.reshape(count) if column.ndim else namespace(column).full(count, column)
+    return column.reshape(count) if column.ndim else namespace(column).broadcast_to(column, count)
 
 
 def read_amount(name: str, value: Any, count: int, dtype: np.dtype, against: str = "x") -> tuple[Any, Any]:
