@@ -1,4 +1,4 @@
-"""The age at menarche in Warsaw, 1965: a curve with intervals, a median, and a derivative in the bandwidth."""
+"""The age at menarche in Warsaw, 1965: a curve, its median, and a derivative in the bandwidth."""
 
 import jax
 import numpy as np

@@ -1,4 +1,4 @@
-"""Park's seven columns beside the same protocol in R, compilation included: python experiments/park_speed.py"""
+"""Park's seven columns beside the same protocol in R: python experiments/park_speed.py"""
 
 import time
 
@@ -6,11 +6,11 @@ import jax
 from measure import header, machine, row, run_r
 from park_protocol import BANDWIDTHS, CURVES, GRID, MONOTONE, draw, errors
 
-ROWS = [("p1", 10), ("p5", 20), ("p3", 30)]
+ROWS = [("p5", 10), ("p1", 20), ("p3", 30)]
 
 if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
-    print(machine(), "\nTarget: 2 times, then 4.\n")
+    print(machine(), "\nCompilation is included. Target: 2 times, then 4.\n")
     header("row", "jaxllq, s", "R, s", "ratio", "M1, jaxllq", "M1, R")
     ours = theirs = 0
     for curve, n in ROWS:

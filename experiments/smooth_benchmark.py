@@ -13,7 +13,7 @@ from smooth_cases import CURVES, DESIGNS, TUNED, UNTUNED, draw, grid, peers
 import jaxllq
 
 SIZES = (10, 30, 100, 1000)
-HALVES = {"untuned": UNTUNED, "tuned": TUNED}
+HALVES = {"tuned": TUNED, "untuned": UNTUNED}
 
 
 def error_ratios(name, design, n):
@@ -30,9 +30,7 @@ def error_ratios(name, design, n):
 
 
 def accuracy():
-    print(
-        "MISE over mgcv's, uniform / skewed design. Targets, untuned: 0.5, 0.7, 0.95, 1.0; no cell above 1.25.\n"
-    )
+    print("MISE over mgcv's, uniform / skewed. Targets, untuned: 0.5, 0.7, 0.95, 1.0; no cell above 1.25.\n")
     header("curve", *(f"n = {n}" for n in SIZES))
     for half, names in HALVES.items():
         ratios = np.array([[[error_ratios(name, d, n) for d in DESIGNS] for n in SIZES] for name in names])

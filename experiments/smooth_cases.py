@@ -13,7 +13,7 @@ def bump(x, centre, width):
     return np.exp(-(((x - centre) / width) ** 2))
 
 
-# The constants of `smooth` were chosen on the first set. The second was only measured.
+# The constants of `smooth` were fitted on the first set, and never on the second.
 TUNED = {
     "p1": ("binomial", lambda x: expit(15 * x - 5)),
     "p3": ("binomial", lambda x: (ndtr((x - 0.3) / 0.05) + ndtr((x - 0.7) / 0.05)) / 2),

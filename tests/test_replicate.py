@@ -44,5 +44,5 @@ def test_refusals():
         replicate(statistic, 0, 10)
     with pytest.raises(ValueError, match="`replicates` must be an integer of at least 1"):
         replicate(statistic, KEY, 0)
-    with pytest.raises(TypeError, match="use jax.vmap"):
+    with pytest.raises(TypeError, match=r"use jax\.vmap"):
         jax.jit(lambda key: replicate(statistic, key, 10))(KEY)

@@ -166,7 +166,8 @@ class Binomial(Family):
         valid = self.is_valid()
         if not isinstance(valid, Tracer) and not valid:
             raise ValueError(
-                f"`guess` and `lapse` must be at least 0 and sum to less than 1, not {self.guess} and {self.lapse}."
+                f"`guess` and `lapse` must be at least 0 and sum to less than 1, "
+                f"not {self.guess} and {self.lapse}."
             )
 
     def is_valid(self) -> Any:
@@ -246,7 +247,7 @@ class Quasi(Family):
     """
 
     link: Any = dataclasses.field()
-    variance: Callable[[Array], Array]
+    variance: Callable[[Array], Array] = dataclasses.field()
     free_dispersion = poolable = True
 
     def __post_init__(self) -> None:

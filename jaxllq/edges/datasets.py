@@ -45,8 +45,8 @@ def coal_mine_intervals() -> Dataset:
     return _load(
         "coal_mine_intervals",
         "Intervals between British coal-mine explosions (y), in 30-day cells (x), rebuilt from their dates.",
-        "Jarrett, R. G. (1979). A note on the intervals between coal-mining disasters. Biometrika 66, 191-193. "
-        "From the dates in R's boot::coal.",
+        "Jarrett, R. G. (1979). A note on the intervals between coal-mining disasters. "
+        "Biometrika 66, 191-193. From the dates in R's boot::coal.",
     )
 
 

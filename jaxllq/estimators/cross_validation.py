@@ -87,7 +87,7 @@ def cv_score(
     model, sample, has_axis, valid = _read(x, y, bandwidth, family, rows, options)
     point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, has_axis, sample.y.dtype)
     count, covariates = sample.x.high.shape
-    bandwidths = point.bandwidth.reshape(-1, count, covariates)
+    bandwidths: Any = point.bandwidth.reshape(-1, count, covariates)
     valid = valid & points_valid.reshape(-1, count).all(1)
     if not is_traced(model, sample, bandwidths):
         sample = pad_rows(sample)
@@ -194,7 +194,7 @@ def _select(model: Model, sample: Sample, valid: Array, *, has_axis: bool) -> Ar
         if covariates == 1
         else np.vstack([np.ones(covariates), *[np.eye(covariates)] * 2]) > 0
     )
-    best, (tried, values) = lax.scan(scan, grid[-1], lines)
+    best, (tried, values) = lax.scan(scan, grid[-1], jnp.asarray(lines))
     beside = jnp.pad(values[0], 1, constant_values=jnp.inf)
     minima = jnp.where((values[0] <= beside[:-2]) & (values[0] <= beside[2:]), values[0], jnp.inf)
     starts = jnp.vstack([best, tried[0][jnp.argsort(minima)[1:_STARTS]]])
@@ -223,7 +223,7 @@ def _grid(sample: Sample, covariate: int) -> Array:
     )
     column, ties = in_order(column)
     x = column.x.minus(column.x.map(lambda part: part[len(part) // 2]))[:, 0]
-    typical = jnp.where(ties.count > 1, typical_range(x, ties), 1)
+    typical = jnp.where(ties.distinct > 1, typical_range(x, ties), 1)
     gaps = jnp.diff(x, append=x[-1:])
     spacing = jnp.nan_to_num(jnp.nanmedian(jnp.where(gaps > 0, gaps, jnp.nan)), nan=1)
     within = jnp.linspace(jnp.log(jnp.minimum(spacing, typical / 10)), jnp.log(3 * typical), _GRID - 1)

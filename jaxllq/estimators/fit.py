@@ -148,5 +148,7 @@ def as_fit(model: Model, fits: LocalFits, valid: Array, has_axis: bool) -> Fit:
     """The solver's results, with NaN wherever the input was not valid or no estimate exists."""
     defined = valid & fits.defined
     estimate = as_estimate(model.family, fits.eta, fits.se, fits.status, valid, defined)
-    extras = {name: masked(defined, getattr(fits, name)) for name in ("coef", "covariance", "dispersion")}
+    extras: dict[str, Any] = {
+        name: masked(defined, getattr(fits, name)) for name in ("coef", "covariance", "dispersion")
+    }
     return Fit(**vars(estimate), **extras, basis=model.basis, has_axis=has_axis)

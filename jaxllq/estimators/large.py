@@ -23,7 +23,7 @@ STEPS = (32, 128, 512)  # bins to a bandwidth, tried in turn
 class _Job(NamedTuple):
     """Some of the points, and the rows to fit them from."""
 
-    index: np.ndarray
+    chosen: np.ndarray
     step: float | None  # between bins, or None for the rows themselves
 
 
@@ -34,7 +34,11 @@ def fit_rows(core: Callable[..., Fit], model: Model, sample: Sample, points: Poi
     rows, covariates = sample.x.high.shape
     if covariates == 1 and rows >= 200 and rows * len(points.valid) > SMALL:
         # Under grad alone the values are known, and so the plan can be made from them.
-        known = (*_peek((model, sample)), Points(*_peek(points[:2]), points.shape))
+        known = (
+            _peek(model),
+            _peek(sample),
+            points._replace(point=_peek(points.point), valid=_peek(points.valid)),
+        )
         if not is_traced(known[1].x, known[2].point):
             jobs, parts = [_Job(np.arange(len(points.valid)), None)], None
             if bins == "auto" and binning.can_bin(model.family, sample) and not is_traced(known):
@@ -59,7 +63,8 @@ def _given_bins(model: Model, sample: Sample, count: Any) -> Sample:
         raise ValueError(f"`bins` must be 'auto', None or a static integer of at least 2, not {count!r}.")
     if not binning.can_bin(model.family, sample):
         raise ValueError(
-            "`bins` needs one covariate, a `poolable` family and, unless it is Poisson, no offset. Use bins=None."
+            "`bins` needs one covariate, a `poolable` family and, unless it is Poisson, no offset. "
+            "Use bins=None."
         )
     x, present = binning.exact(sample.x), sample.weight > 0
     low, high = _peek((keep(present, x, np.inf).min(), keep(present, x, -np.inf).max()))
@@ -125,7 +130,7 @@ def _run(
         )
     else:
         rows = seen = _binned(model, sample, known[1], job.step)
-    return _in_windows(core, model, rows, seen, points, known[2], job.index)
+    return _in_windows(core, model, rows, seen, points, known[2], job.chosen)
 
 
 def _in_windows(

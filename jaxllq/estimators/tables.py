@@ -120,14 +120,16 @@ def cell_probabilities(
     *cells, h = _estimate(
         model, *columns, np.array(axes, dtype), h, valid, rule=rule, normalize=bool(normalize)
     )
-    return CellProbabilities(*trim(cells, shape), h)
+    probabilities, se = trim(cells, shape)
+    return CellProbabilities(probabilities, se, h)
 
 
 def _read_counts(counts: Values, dtype: np.dtype) -> tuple[Any, tuple[int, ...], Any]:
     values = as_numbers("counts", counts, dtype)
     if values.ndim not in (1, 2) or not values.size:
         raise ValueError(
-            f"`counts` has shape {values.shape}, but must be a one-way or two-way table. Use jax.vmap for several."
+            f"`counts` has shape {values.shape}, but must be a one-way or two-way table. "
+            "Use jax.vmap for several."
         )
     allowed = is_finite(values, dtype) & (values >= 0)
     valid = require(

@@ -47,7 +47,7 @@ def window(model: Model, sample: Sample, overall: Overall, point: Point, strengt
     if point.left_out is not None:
         sample = _without(sample, point)
         overall = prior.overall(model.family, sample)
-    if model.width is not None:
+    if model.width is not None and point.first is not None:
         take = functools.partial(
             lax.dynamic_slice_in_dim, start_index=point.first, slice_size=int(model.width)
         )
@@ -68,7 +68,7 @@ def _without(sample: Sample, point: Point) -> Sample:
     if sample.group is None:
         kept = jnp.any(sample.x.minus(point.at) != 0, 1)
     else:
-        kept = sample.group != point.left_out
+        kept = ~jnp.equal(sample.group, jnp.asarray(point.left_out))
     return sample._replace(weight=kept * sample.weight, frequency=kept * sample.frequency)
 
 

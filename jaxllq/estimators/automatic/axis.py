@@ -56,7 +56,7 @@ def choose_axis(x: Position, ties: Ties, logarithmic: bool) -> Axis:
         # Without a control there is nothing to place, and 0 stays far away.
         axis = Axis(Position(lowest[None]), one, jnp.where(values[0] > 0, 100, step))
     else:
-        middle = jnp.argmax(ties.index >= (ties.count >> 1))
+        middle = jnp.argmax(ties.rank >= (ties.distinct >> 1))
         axis = Axis(x.map(lambda part: part[middle]), one, None)
     unit = typical_range(axis.forward(x), ties)
     return axis._replace(unit=jnp.where(unit > 0, unit, 1))

@@ -67,17 +67,17 @@ class Curve:
         point, valid, shape = self._read(at)
         return call_at_points(_evaluate, self, None, (point.at, valid), shape)
 
-    def interval(self, at: Values, level: Values = 0.95) -> tuple[Array, Array]:
+    def interval(self, at: Values, level: ArrayLike = 0.95) -> tuple[Array, Array]:
         """The pointwise interval `(low, high)` for the mean."""
         return self(at).interval(level)
 
-    def band(self, at: Values, level: Values = 0.95) -> tuple[Array, Array]:
-        """A band `(low, high)` that holds the whole curve, over the data's range, with probability `level`."""
+    def band(self, at: Values, level: ArrayLike = 0.95) -> tuple[Array, Array]:
+        """A band `(low, high)` that holds the curve over the data's whole range, at this `level`."""
         estimate = self(at)
         return estimate.within(_critical_value(self, read_level(level, estimate.eta.dtype)))
 
     def effective_dose(
-        self, p: Values, *, level: Values = 0.95, relative_to: Values | None = None
+        self, p: Values, *, level: ArrayLike = 0.95, relative_to: Values | None = None
     ) -> EffectiveDose:
         """The lowest x within the data's range at which the mean crosses `p`, with an interval.
 
@@ -94,7 +94,7 @@ class Curve:
         if relative_to is not None:
             if (low, high) != (0, 1):
                 raise ValueError("`relative_to` needs a mean that is a probability. Give the target as `p`.")
-            if np.size(relative_to) != 1:  # type: ignore[arg-type]
+            if np.size(relative_to) != 1:
                 raise ValueError("`relative_to` must be one dose.")
             control = self._read(relative_to, "relative_to")[:2]
         ok = is_finite(p, dtype) & (p > low) & (p < high)
@@ -179,7 +179,7 @@ def _interval(z: Array, _: None, points: tuple) -> tuple[Array, Array]:
 
 @jax.jit
 def _critical_value(curve: Curve, tail: Array) -> Array:
-    """By the volume of tubes (Sun and Loader 1994), with the tube's size judged from the degrees of freedom."""
+    """By the volume of tubes, with the tube's size judged from the degrees of freedom."""
     covariates, size = math.prod(curve.bandwidth.shape), 3.5 * curve.effective_df
     z = -jax.scipy.special.ndtri(tail)
     for _ in range(6):

@@ -39,7 +39,8 @@ def estimate(family: Family, sample: Sample, cluster: Array, eta: Array, leverag
     by_row = jnp.stack([score, variance, leverage, jnp.broadcast_to(sample.weight, score.shape)])
     by_cluster = jax.ops.segment_sum(by_row.T, cluster, len(cluster)).T
     copies = jnp.stack([sample.frequency, by_cluster[3, 0] > 0])
-    both = jax.vmap(functools.partial(_least_scatter, family))(*jnp.stack([by_row, by_cluster], 1), copies)
+    score, variance, leverage, size = jnp.stack([by_row, by_cluster], 1)
+    both = jax.vmap(functools.partial(_least_scatter, family))(score, variance, leverage, size, copies)
     rows, clusters = (_Scatter(both.pearson[i], both.expected[i]) for i in range(2))
 
     value, freedom = jnp.ones((), eta.dtype), jnp.full((), jnp.inf, eta.dtype)

@@ -33,13 +33,13 @@ def fit_candidates(
 ) -> Candidates:
     """Fit every rung at `size` knots. The rows are sorted, and x is in units of its typical range."""
     x = sample.x.high[:, 0]
-    low, high = x[0], jnp.where(ties.count > 1, x[-1], x[0] + 1e-3)
-    rank = ties.index.astype(x.dtype) / jnp.maximum(ties.count - 1, 1)
+    low, high = x[0], jnp.where(ties.distinct > 1, x[-1], x[0] + 1e-3)
+    rank = ties.rank.astype(x.dtype) / jnp.maximum(ties.distinct - 1, 1)
     even = (x - low) / (high - low)
     blend = (rank + even) / 2
     knots = _knots(jnp.append(x, high), jnp.append(blend, 1), size)
 
-    cell = jnp.where(ties.count <= size, ties.index, jnp.minimum((blend * size).astype(int), size - 1))
+    cell = jnp.where(ties.distinct <= size, ties.rank, jnp.minimum((blend * size).astype(int), size - 1))
     cells = _pooled(sample, cell, size)
     rows = cells if model.family.poolable and sample.offset is None else sample
     plain = jnp.concatenate([knots, cells.x.high[:, 0], rows.x.high[:, 0]])
@@ -60,7 +60,7 @@ def fit_candidates(
 def _with_sharpened(
     fits: LocalFits, bandwidth: Array, stretch: Array, pairs: np.ndarray
 ) -> tuple[LocalFits, Array, Array]:
-    """Add, for each pair of a narrow and a wide quadratic, the extrapolation that cancels most of their bias."""
+    """Add, for each pair of a narrow and a wide quadratic, an extrapolation with less bias than either."""
     narrow, wide = pairs.T
     own = np.arange(len(stretch))
     source, other = np.r_[own, narrow], np.r_[own, wide]
@@ -100,12 +100,12 @@ def _pooled(sample: Sample, cell: Array, size: int) -> Sample:
 
 def _quantile_scale(x: Array, ties: Ties, at: Array) -> Array:
     """A smooth version of the rank, from 0 to 1, through at most nine of the distinct values."""
-    steps = jnp.clip(ties.count - 1, 1, 8)
+    steps = jnp.clip(ties.distinct - 1, 1, 8)
     level = np.arange(9)
-    rank = lax.div(level * (ties.count - 1) + (steps >> 1), steps)
-    beyond = jnp.maximum(level - jnp.minimum(ties.count - 1, 8), 0).astype(x.dtype)
+    rank = lax.div(level * (ties.distinct - 1) + (steps >> 1), steps)
+    beyond = jnp.maximum(level - jnp.minimum(ties.distinct - 1, 8), 0).astype(x.dtype)
     knots = distinct(x, ties, rank) + beyond * (x[-1] - x[0] + 1)
-    values = jnp.minimum(rank, ties.count - 1).astype(x.dtype) / jnp.maximum(ties.count - 1, 1) + beyond
+    values = jnp.minimum(rank, ties.distinct - 1).astype(x.dtype) / jnp.maximum(ties.distinct - 1, 1) + beyond
     return spline.interpolate(knots, values, at, spline.locate(knots, at), monotone=True)
 
 

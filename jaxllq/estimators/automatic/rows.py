@@ -14,8 +14,8 @@ from jaxllq.solver.problem import Sample
 class Ties(NamedTuple):
     """For sorted rows: which distinct x each has, and how many of those hold data."""
 
-    index: Array
-    count: Array
+    rank: Array
+    distinct: Array
 
 
 def in_order(sample: Sample) -> tuple[Sample, Ties]:
@@ -42,22 +42,22 @@ def without_copies(family: Family, sample: Sample, ties: Ties) -> Sample:
     binary = family.size == "trials"
     whole = ((sample.y == 0) | (sample.y == 1)) & binary
     amount = jnp.where(jnp.all(whole), sample.weight, sample.frequency)
-    totals = jax.ops.segment_sum(amount, ties.index, len(amount), indices_are_sorted=True)
-    copies = lax.stop_gradient(jnp.min(totals[ties.index]))
-    alike = jnp.all((jnp.diff(sample.y) == 0) | (jnp.diff(ties.index) > 0))
-    copies = jnp.where(alike & (ties.count >= 6) & (copies >= 2) & (copies <= 5), copies, 1)
+    totals = jax.ops.segment_sum(amount, ties.rank, len(amount), indices_are_sorted=True)
+    copies = lax.stop_gradient(jnp.min(totals[ties.rank]))
+    alike = jnp.all((jnp.diff(sample.y) == 0) | (jnp.diff(ties.rank) > 0))
+    copies = jnp.where(alike & (ties.distinct >= 6) & (copies >= 2) & (copies <= 5), copies, 1)
     return sample._replace(weight=sample.weight / copies, frequency=sample.frequency / copies)
 
 
 def distinct(x: Array, ties: Ties, rank: Array) -> Array:
     """The distinct value of sorted `x` at each whole `rank`."""
-    return x[spline.search(ties.index, jnp.clip(rank, 0, ties.count - 1))]
+    return x[spline.search(ties.rank, jnp.clip(rank, 0, ties.distinct - 1))]
 
 
 def typical_range(x: Array, ties: Ties) -> Array:
     """The range of sorted `x`, or less if a few rows lie far out. It is 0 only if they are all tied."""
-    tenth = lax.div(ties.count + 4, 10)
+    tenth = lax.div(ties.distinct + 4, 10)
     low, inner_low, inner_high, high = distinct(
-        x, ties, jnp.stack([0, tenth, ties.count - 1 - tenth, ties.count - 1])
+        x, ties, jnp.stack([0, tenth, ties.distinct - 1 - tenth, ties.distinct - 1])
     )
     return jnp.minimum(high - low, 2 * (inner_high - inner_low))

@@ -61,7 +61,7 @@ def survey_surface(model: Model, sample: Sample, ties: Ties) -> tuple[Surface, D
     unit = jnp.where(sd > 0, 12**0.5 * sd, 1)
     present, place = jnp.count_nonzero(sample.weight), jnp.arange(min(SCORED, len(sample.y)))
     stride = jnp.maximum(present / len(place), 1).astype(unit.dtype)
-    scored, tie = jax.tree.map(lambda column: column[(place * stride).astype(int)], (sample, ties.index))
+    scored, tie = jax.tree.map(lambda column: column[(place * stride).astype(int)], (sample, ties.rank))
 
     def renumbered(labels: Array) -> Array:
         return jnp.unique(labels, return_inverse=True, size=len(labels))[1]

@@ -80,7 +80,7 @@ def tabulate(model: Model, sample: Sample, ties: Ties, plan: Plan) -> tuple[Tabl
     influence = (
         fits.influence[:, interval] * (1 - along[None]) + fits.influence[:, interval + 1] * along[None]
     )
-    evidence = weighting.weigh_rows(model.family, sample, ties.index, eta, influence)
+    evidence = weighting.weigh_rows(model.family, sample, ties.rank, eta, influence)
     scatter = evidence.dispersion
 
     by_row = jnp.vstack([evidence.loss, evidence.leverage, scatter.pearson, scatter.expected])

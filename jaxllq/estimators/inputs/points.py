@@ -76,8 +76,8 @@ def flatten_points(at: Position, values: Any, flags: tuple[Any, Any], name: str,
     needed = math.prod(shape) * 100  # bytes: a little less than any fit needs for each point
     if needed > _MEMORY:
         raise MemoryError(
-            f"`at` and `{name}` broadcast to {math.prod(shape[:-1]):,} points, of shape {shape[:-1]}, whose results "
-            f"need over {needed / 2**30:,.0f} GiB. Check their shapes, or fit them in parts."
+            f"`at` and `{name}` broadcast to {math.prod(shape[:-1]):,} points, of shape {shape[:-1]}, "
+            f"whose results need over {needed / 2**30:,.0f} GiB. Check the shapes, or fit in parts."
         )
 
     def flatten(array: Any) -> Any:
