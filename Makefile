@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+EXTRA ?= cuda13
+
+.PHONY: demo test lint accelerator
 
 demo: .venv/installed
 	$(BIN)/python experiments/demo.py
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -22,3 +24,12 @@ lint: .venv/installed-dev
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install -q -e '.[dev]'
 	touch $@
+
+# The tests and the benchmarks that need no R, on the first device that JAX finds.
+# Give JAX's extra for the hardware: make accelerator EXTRA=cuda13
+accelerator: .venv/installed-dev
+	$(BIN)/pip install -q 'jax[$(EXTRA)]'
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/python experiments/breadth.py
+	$(BIN)/python experiments/small_fits.py --alone
+	$(BIN)/python experiments/park_study.py --output "$$(mktemp -d)"

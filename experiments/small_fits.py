@@ -1,4 +1,9 @@
-"""Many small fits, beside locfit on the same samples: python experiments/small_fits.py"""
+"""Many small fits, beside locfit on the same samples: python experiments/small_fits.py
+
+With --alone it times jaxllq only, and needs no R.
+"""
+
+import sys
 
 import jax
 import numpy as np
@@ -43,7 +48,6 @@ def smoother(family, degree, **_):
 
 def compare(case):
     x, y = draw(**case)
-    peer = run_r("small_fits.R", x=x, y=y, at=AT, bandwidths=BANDWIDTHS, **case)
     fits, inputs = smoother(**case), [array.astype(case["dtype"]) for array in (x, y)]
     with jax.enable_x64(case["dtype"] == "float64"):
         means = jax.jit(jax.vmap(lambda x, y: fits(x, y, BANDWIDTHS).mean))
@@ -51,6 +55,9 @@ def compare(case):
         status = jax.jit(jax.vmap(lambda x, y: fits(x, y, BANDWIDTHS).status))(*inputs)
         assert not np.any(status == jaxllq.Status.NOT_CONVERGED)
     seconds /= len(x)
+    if "--alone" in sys.argv:
+        return [f"{1e6 * seconds / len(BANDWIDTHS):,.1f}", "", "", "", "", f"{cores:.1f}"]
+    peer = run_r("small_fits.R", x=x, y=y, at=AT, bandwidths=BANDWIDTHS, **case)
     peers = [peer["direct"], peer["interpolated"]]
     return [
         *(f"{1e6 * s / len(BANDWIDTHS):,.0f}" for s in (seconds, *(p["seconds"] for p in peers))),

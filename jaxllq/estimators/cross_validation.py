@@ -21,7 +21,7 @@ from jaxllq.estimators.results import Fit
 from jaxllq.solver.local import fit_points
 from jaxllq.solver.problem import Model, Point, Sample
 
-_GRID, _STARTS, _STEPS = 24, 2, 24
+_GRID = 20
 
 
 def leave_one_out(
@@ -111,8 +111,8 @@ def select_bandwidth(
 ) -> Array:
     """The bandwidth that minimises `cv_score`: a scalar, or one for each covariate if `x` is `(n, d)`.
 
-    It scans a geometric grid, along all covariates together and then along each, and descends from the two
-    best local minima with optax. The search ends at ten times a covariate's range, which switches it off
+    It scans a geometric grid, along all covariates together and then along each, and descends with optax
+    from the best local minimum and from any close rival. The search ends at ten times a covariate's range, which switches it off
     at degree 0. The result has no derivative.
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
@@ -184,7 +184,7 @@ def _select(model: Model, sample: Sample, valid: Array, *, has_axis: bool) -> Ar
         value = _score(model, sample, jnp.exp(log_bandwidth))
         return jnp.where(jnp.isnan(value), jnp.inf, value)
 
-    def scan(best: Array, moving: Array) -> tuple[Array, tuple[Array, Array]]:
+    def scan(best: Array, moving: Array) -> tuple[Array, Any]:
         tried = jnp.vstack([jnp.where(moving[None], grid, best[None]), best])
         values = lax.map(score, tried)
         return tried[jnp.argmin(values)], (tried[:-1], values[:-1])
@@ -197,22 +197,28 @@ def _select(model: Model, sample: Sample, valid: Array, *, has_axis: bool) -> Ar
     best, (tried, values) = lax.scan(scan, grid[-1], jnp.asarray(lines))
     beside = jnp.pad(values[0], 1, constant_values=jnp.inf)
     minima = jnp.where((values[0] <= beside[:-2]) & (values[0] <= beside[2:]), values[0], jnp.inf)
-    starts = jnp.vstack([best, tried[0][jnp.argsort(minima)[1:_STARTS]]])
+    rival = jnp.argsort(minima)[1]
 
-    # Steps of a set length that halves on each reversal suit a score of any scale, with or without kinks.
-    optimiser = optax.rprop(0.1, eta_plus=1.3, max_step_size=0.5)
+    # Steps of a set, shrinking length suit a score of any scale, with or without kinks. On a line they bisect.
+    steps, rate = (6, 0.55) if covariates == 1 else (25, 0.85)
+    optimiser = optax.sign_sgd(optax.exponential_decay(1.0, 1, rate))
+    length = (grid[1] - grid[0]) / 2
 
-    def descend(carry: tuple[Array, Any], _: None) -> tuple[tuple[Array, Any], tuple[Array, Array]]:
-        here, state = carry
+    def descend(_: int, carry: tuple) -> tuple:
+        here, state, best, least = carry
         value, gradient = jax.value_and_grad(score)(here)
         update, state = optimiser.update(jnp.nan_to_num(gradient), state)
-        return (jnp.clip(here + update, grid[0], grid[-1]), state), (here, value)
+        onward = jnp.clip(here + length * update.astype(here.dtype), grid[0], grid[-1])
+        return onward, state, jnp.where(value < least, here, best), jnp.minimum(value, least)
 
-    visited, seen = lax.map(
-        lambda start: lax.scan(descend, (start, optimiser.init(start)), length=_STEPS)[1], starts
-    )
-    bandwidth = jnp.exp(visited.reshape(-1, covariates)[jnp.argmin(seen)])
-    bandwidth = jnp.where(valid & jnp.isfinite(seen.min()), bandwidth, jnp.nan)
+    def refine(start: tuple[Array, Array]) -> tuple[Array, Array]:
+        here, count = start
+        carry = (here, optimiser.init(here), here, jnp.full_like(values[0, 0], jnp.inf))
+        return lax.fori_loop(0, count, descend, carry)[2:]
+
+    close = minima[rival] < 1.05 * minima.min()
+    found, least = lax.map(refine, (jnp.stack([best, tried[0, rival]]), (steps + 1) * jnp.stack([1, close])))
+    bandwidth = jnp.where(valid & jnp.isfinite(least.min()), jnp.exp(found[jnp.argmin(least)]), jnp.nan)
     return bandwidth if has_axis else bandwidth[0]
 
 

@@ -105,13 +105,13 @@ def solve(matrix: Matrix, vector: Vector) -> Vector:
         return times(inverse(matrix), vector)
     a, b = [list(row) for row in matrix], list(vector)
     for j in range(p):
-        a[j][j] = _safe_pivot(a[j][j], matrix[j][j])
+        a[j][j] = 1 / _safe_pivot(a[j][j], matrix[j][j])
         for i in range(j + 1, p):
-            factor = a[j][i] / a[j][j]
+            factor = a[j][i] * a[j][j]
             b[i] -= factor * b[j]
             a[i][i:] = [a[i][k] - factor * a[j][k] for k in range(i, p)]
     for j in reversed(range(p)):
-        b[j] = (b[j] - sum(a[j][k] * b[k] for k in range(j + 1, p))) / a[j][j]
+        b[j] = (b[j] - sum(a[j][k] * b[k] for k in range(j + 1, p))) * a[j][j]
     return tuple(b)
 
 

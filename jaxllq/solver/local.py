@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxllq.definitions.basis import monomial
-from jaxllq.solver import inference, linear, newton, objective, one_step, prior, schedule
+from jaxllq.solver import inference, linear, newton, one_step, prior, schedule
 from jaxllq.solver.inference import Inference
 from jaxllq.solver.linear import Vector
 from jaxllq.solver.newton import Solution
@@ -50,7 +50,7 @@ def fit_points(model: Model, sample: Sample, points: Point, *, single_step: bool
 
     def finish(inputs: tuple[Point, Array, Solution | None]) -> _Result:
         point, strength, solution = inputs
-        window, start = survey(objective.window(model, sample, overall, point, strength), total)
+        window, start = survey(model, sample, overall, point, strength, total)
         return _step_once(window, start, total) if solution is None else _settle(window, solution, total)
 
     def fit_with(strength: Array) -> _Result:
@@ -102,7 +102,7 @@ def _solve_as_planned(
     rough: bool,
 ) -> Solution:
     def solve(inputs: tuple[Point, Array]) -> Solution:
-        window, start = survey(objective.window(model, sample, overall, *inputs), total)
+        window, start = survey(model, sample, overall, *inputs, total)
         return newton.maximise(window, start, total, rough)
 
     return schedule.map_in_tiles(solve, (points, strength), size)

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxllq.definitions.families import Family
 from jaxllq.definitions.links import log_logistic
+from jaxllq.solver import schedule
 from jaxllq.solver.problem import Sample
 from jaxllq.solver.spread import Spread, spread
 
@@ -43,9 +44,10 @@ class Overall(NamedTuple):
 
 def overall(family: Family, sample: Sample) -> Overall:
     """Summarise the sample, in a way that depends on no unit and on no grouping of rows."""
-    size = sample.weight.sum()
+    total = schedule.row_sum(1, len(sample.y), True)
+    size, events = total(lambda row: (row.weight, row.weight * row.y), sample)
     share = sample.weight / size
-    eta = family.eta(_overall_mean(family, jnp.sum(share * sample.y), size))
+    eta = family.eta(_overall_mean(family, events / size, size))
     if sample.offset is None:
         row_eta = eta
         information = row_information = family.information(eta)

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxllq.solver import schedule
 from jaxllq.solver.problem import Position
 
 
@@ -22,13 +24,29 @@ class Spread(NamedTuple):
 
 def spread(x: Position, share: Array) -> Spread:
     """Summarise the rows, whose `share`s of the weight sum to 1."""
-    share = share[:, None]
-    origin = Position(lax.stop_gradient(jnp.where(share > 0, x.high, jnp.inf)).min(0))
+    present = share[:, None] > 0
+    lowest, highest = _ends(x.high, present)
+    origin = Position(lowest)
     centred = x.minus(origin)
-    fixed = lax.stop_gradient(centred)
-    lowest = jnp.zeros_like(origin.high) if x.low is None else jnp.where(share > 0, fixed, jnp.inf).min(0)
-    extent = jnp.where(share > 0, fixed, -jnp.inf).max(0) - lowest
+    lowest, highest = (0 * lowest, highest - lowest) if x.low is None else _ends(centred, present)
+    extent = highest - lowest
     # Squares are taken in units of the extent, so that no unit of x can overflow them.
-    scaled = jnp.where(share > 0, centred - lowest[None], 0) / jnp.where(extent > 0, extent, 1)[None]
-    variance = jnp.sum(share * (scaled - jnp.sum(share * scaled, 0)[None]) ** 2, 0)
+    scaled = jnp.where(present, centred - lowest[None], 0) / jnp.where(extent > 0, extent, 1)[None]
+
+    def moments(about: Array) -> tuple[Array, Array]:
+        def terms(row: tuple[Array, Array]) -> tuple[Array, Array]:
+            return row[0] * (row[1] - about), row[0] * (row[1] - about) ** 2
+
+        return schedule.row_sum(1, len(share), True)(terms, (share, scaled))
+
+    variance = moments(moments(0 * extent)[0])[1]
     return Spread(origin, lowest, extent, extent * jnp.sqrt(jnp.where(variance > 0, variance, 1)))
+
+
+def _ends(x: Array, present: Array) -> tuple[Array, Array]:
+    """The least and the greatest of each column, in one pass."""
+    x, top = lax.stop_gradient(x), np.array(np.inf, x.dtype)
+    columns = jnp.where(present, x, top), jnp.where(present, x, -top)
+    return lax.reduce(
+        columns, (top, np.array(-top)), lambda a, b: (lax.min(a[0], b[0]), lax.max(a[1], b[1])), (0,)
+    )

@@ -1,23 +1,30 @@
 """A first look at a window: where to start, and how much of the prior it needs."""
 
+import functools
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxllq.solver import objective
 from jaxllq.solver.linear import Vector
 from jaxllq.solver.objective import Window
-from jaxllq.solver.problem import Sample
+from jaxllq.solver.prior import Overall
+from jaxllq.solver.problem import Model, Point, Sample
 from jaxllq.solver.schedule import RowSum
 
 
-def survey(window: Window, total: RowSum) -> tuple[Window, Vector]:
-    """The window with its prior's final strength, and a constant near its mean to start from.
+@functools.partial(jax.jit, static_argnums=5)  # traced once, for solving and for inference
+def survey(
+    model: Model, sample: Sample, overall: Overall, point: Point, strength: Array, total: RowSum
+) -> tuple[Window, Vector]:
+    """The point's window with its prior's final strength, and a constant near its mean to start from.
 
     The prior falls to a fifth as the window gains both events and spread. Either alone is not enough:
     a few rows may be separated, and many events in one spot say nothing of the slope.
     """
+    window = objective.window(model, sample, overall, point, strength)
     family, overall = window.model.family, window.overall
     has_offset = window.sample.offset is not None
 
