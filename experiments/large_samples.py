@@ -26,10 +26,29 @@ def truth(x):
     return expit(2 * np.sin(6 * x))
 
 
-def compare(n):
+def draw(n):
     rng = np.random.default_rng(n)
     x = rng.uniform(size=n)
-    y = 1.0 * (rng.uniform(size=n) < truth(x))
+    return x, 1.0 * (rng.uniform(size=n) < truth(x))
+
+
+def growth(n):
+    x, y = draw(n)
+
+    def means(at, bandwidth, **options):
+        return jaxllq.fit(x, y, at, bandwidth, family="binomial", **options).mean
+
+    calls = [
+        lambda: jax.grad(lambda bandwidth: means(AT, bandwidth).sum())(BANDWIDTH),
+        lambda: means(AT, BANDWIDTH, bins=None),
+        lambda: means(x, BANDWIDTH),
+        lambda: means(x, 200 / n),
+    ]
+    row(f"{n:,}", *(f"{timed(call, 1)[0]:.2f}" for call in calls))
+
+
+def compare(n):
+    x, y = draw(n)
     with tempfile.NamedTemporaryFile() as file:
         np.r_[x, y].tofile(file.name)
         peers = run_r("large_samples.R", path=file.name, n=n, at=AT, bandwidth=BANDWIDTH)
@@ -60,6 +79,10 @@ if __name__ == "__main__":
     header("n", "against", "jaxllq, ms", "peer, ms", "ratio", "locpoly, ms", "squared error over the peer's")
     for n in (10**5, 10**6):
         compare(n)
+    print("\nSeconds:\n")
+    header("n", "gradient in the bandwidth", "exact", "at every row", "at every row, windows of 400 rows")
+    for n in (10**5, 10**6):
+        growth(n)
     for name, arguments in [("fit", "np.linspace(0, 1, 400), 0.05, "), ("smooth", "")]:
         peak = float(subprocess.check_output([sys.executable, "-c", PEAK.format(name, arguments)]))
         print(f"\nPeak memory of the whole process, `{name}` on 10⁷ rows: {peak:.2f} GB")

@@ -58,6 +58,12 @@ def test_sorted_windows_are_exact_with_absent_rows_and_offsets():
     assert_near(fit(x, COUNTS, AT, 0.05, **options), exact)
 
 
+def test_tied_rows_on_the_edge_of_a_uniform_window():
+    x, at = np.round(10 * X) * 0.1001, np.arange(50) % 10 * 0.1001
+    options = {"family": "poisson", "kernel": "uniform"}
+    assert_near(fit(x, COUNTS, at, 0.2002, **options), from_all_rows(x, COUNTS, at, 0.2002, **options))
+
+
 def test_gradients_on_every_path():
     def loss(bandwidth, y, bins):
         return np.cos(7 * AT + 1.5) @ fit(X, y, AT, bandwidth, family="poisson", bins=bins).mean

@@ -21,7 +21,7 @@ from jaxllq.estimators.results import Fit
 from jaxllq.solver.local import fit_points
 from jaxllq.solver.problem import Model, Point, Sample
 
-_GRID = 20
+_GRID = 18
 
 
 def leave_one_out(
@@ -112,8 +112,8 @@ def select_bandwidth(
     """The bandwidth that minimises `cv_score`: a scalar, or one for each covariate if `x` is `(n, d)`.
 
     It scans a geometric grid, along all covariates together and then along each, and descends with optax
-    from the best local minimum and from any close rival. The search ends at ten times a covariate's range, which switches it off
-    at degree 0. The result has no derivative.
+    from the best local minimum and from any close rival. The search ends at ten times a covariate's range,
+    which switches it off at degree 0. The result has no derivative.
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": None}
@@ -199,7 +199,7 @@ def _select(model: Model, sample: Sample, valid: Array, *, has_axis: bool) -> Ar
     minima = jnp.where((values[0] <= beside[:-2]) & (values[0] <= beside[2:]), values[0], jnp.inf)
     rival = jnp.argsort(minima)[1]
 
-    # Steps of a set, shrinking length suit a score of any scale, with or without kinks. On a line they bisect.
+    # Steps of a set, shrinking length suit a score of any scale, kinks included. On a line they bisect.
     steps, rate = (6, 0.55) if covariates == 1 else (25, 0.85)
     optimiser = optax.sign_sgd(optax.exponential_decay(1.0, 1, rate))
     length = (grid[1] - grid[0]) / 2
