@@ -70,6 +70,7 @@ def test_doses_over_decades(x_scale):
     doses, deaths = np.array([0, 0.01, 0.1, 1, 10, 100]), np.array([2, 8, 20, 35, 45, 49])
     curve = smooth(doses, deaths, trials=50, family="binomial", x_scale=x_scale)
     assert_allclose(curve(doses).mean, deaths / 50, atol=0.05)
+    assert_allclose(curve.grid(5)[[0, -1]], [0, 100], rtol=1e-5, atol=1e-7 * (x_scale == "linear"))
     found = curve.effective_dose([0.1, 0.55])
     assert 0 < found.estimate[0] < 0.01 and 0.1 < found.estimate[1] < 1
     assert_allclose(curve(found.estimate).mean, [0.1, 0.55], atol=1e-4)
@@ -123,6 +124,12 @@ def test_measurements_in_any_unit(family):
     assert_allclose(curve(AT).mean, wave(AT), rtol=0.2)
     assert_allclose(curve.dispersion, 0.09, rtol=0.25)
     assert_allclose(scaled.interval(1.7e9 + 3600 * AT), 1e6 * np.array(curve.interval(AT)), rtol=2e-3)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_no_events_bound_the_mean_by_a_few_of_them(family):
+    high = smooth(draw(8, 50)[1], np.zeros(50), family=family).interval(AT)[1]
+    assert np.all((high > 3 / 50) & (high < 15 / 50))
 
 
 def test_an_offset_is_an_exposure():

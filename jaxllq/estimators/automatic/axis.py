@@ -34,7 +34,7 @@ class Axis(NamedTuple):
         if self.step is None:
             return log
         base = 1 + jnp.minimum(log, 0) / self.step
-        below = jnp.where(base > 0, jnp.where(base > 0, base, 1) ** self.step, 0)
+        below = jnp.where(base > 1e-6, jnp.maximum(base, 1e-6) ** self.step, 0)
         return self.origin.high[0] * jnp.where(log >= 0, jnp.exp(log), below)
 
     def restore(self, x: Any) -> Any:

@@ -121,12 +121,18 @@ def average(
 def margins(family: Family, eta: Array, se: Array, lean: Array, z: Array) -> tuple[Array, Array]:
     """How far an interval reaches below and above a scalar `eta`.
 
-    Few events bound a mean far better from above than from below, so the side towards an end is stretched.
+    Few events bound a mean far better from above than from below, so the side towards an end is stretched,
+    and a long reach on the other side is shortened.
     """
     margin, (low, high) = z * se, family.mean_range
     has_low, has_high = (math.isfinite(end) and not family.free_dispersion for end in family.response_range)
     side = 1 - 2 * (family.mean(eta) - low) / (high - low) if has_low and has_high else has_low - has_high
-    below, above = (margin + margin**2 * jnp.maximum(sign * side, 0) - sign * lean for sign in (1, -1))
+
+    def reach(direction: int) -> Array:
+        towards, away = jnp.maximum(-direction * side, 0), jnp.maximum(direction * side, 0)
+        return margin + towards * margin**2 - away * jnp.maximum(margin - 2, 0) / 2 + direction * lean
+
+    below, above = reach(-1), reach(1)
     return jnp.maximum(below, 0.3 * margin), jnp.maximum(above, 0.3 * margin)
 
 
