@@ -130,7 +130,7 @@ def margins(family: Family, eta: Array, se: Array, lean: Array, z: Array) -> tup
 
     def reach(direction: int) -> Array:
         towards, away = jnp.maximum(-direction * side, 0), jnp.maximum(direction * side, 0)
-        return margin + towards * margin**2 - away * jnp.maximum(margin - 2, 0) / 2 + direction * lean
+        return margin + towards * margin**2 - away * z * jnp.maximum(se - 1, 0) / 2 + direction * lean
 
     below, above = reach(-1), reach(1)
     return jnp.maximum(below, 0.3 * margin), jnp.maximum(above, 0.3 * margin)
