@@ -76,6 +76,10 @@ if __name__ == "__main__":
     print(
         machine(), "\nTargets: 50 times locfit at a million rows, then 100; 5 times bam; 2 GB at 10⁷ rows.\n"
     )
+    # This comes first, as a child process starts with its parent's peak.
+    for name, arguments in [("fit", "np.linspace(0, 1, 400), 0.05, "), ("smooth", "")]:
+        peak = float(subprocess.check_output([sys.executable, "-c", PEAK.format(name, arguments)]))
+        print(f"Peak memory of the whole process, `{name}` on 10⁷ rows: {peak:.2f} GB\n")
     header("n", "against", "jaxllq, ms", "peer, ms", "ratio", "locpoly, ms", "squared error over the peer's")
     for n in (10**5, 10**6):
         compare(n)
@@ -83,6 +87,3 @@ if __name__ == "__main__":
     header("n", "gradient in the bandwidth", "exact", "at every row", "at every row, windows of 400 rows")
     for n in (10**5, 10**6):
         growth(n)
-    for name, arguments in [("fit", "np.linspace(0, 1, 400), 0.05, "), ("smooth", "")]:
-        peak = float(subprocess.check_output([sys.executable, "-c", PEAK.format(name, arguments)]))
-        print(f"\nPeak memory of the whole process, `{name}` on 10⁷ rows: {peak:.2f} GB")

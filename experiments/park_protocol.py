@@ -31,7 +31,7 @@ ESTIMATORS = {
     "default": functools.partial(jaxllq.fit, **LOCAL),
     "one_step": functools.partial(jaxllq.one_step, **LOCAL),
 }
-CHUNK = 500
+CHUNK = 1000
 
 
 def uniforms(key):
