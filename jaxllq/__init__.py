@@ -1,7 +1,11 @@
 """Local likelihood smoothing in JAX."""
 
+import importlib
+from types import ModuleType
+
 from jaxllq import asymptotics, datasets, families
 from jaxllq.definitions.kernels import Kernel
+from jaxllq.edges.plots.scores import plot_score
 from jaxllq.edges.replicate import replicate
 from jaxllq.estimators.automatic.curve import Curve
 from jaxllq.estimators.automatic.dose import EffectiveDose
@@ -34,8 +38,15 @@ __all__ = [
     "leave_one_out",
     "nearest_neighbor_bandwidth",
     "one_step",
+    "plot_score",
     "pseudo_data",
     "replicate",
     "select_bandwidth",
     "smooth",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "sklearn":  # an extra, and so imported on demand
+        return importlib.import_module("jaxllq.sklearn")
+    raise AttributeError(f"module 'jaxllq' has no attribute {name!r}")

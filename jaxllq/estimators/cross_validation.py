@@ -12,11 +12,10 @@ from jaxllq.definitions.families import Family
 from jaxllq.definitions.kernels import Kernel
 from jaxllq.estimators.automatic.rows import in_order, typical_range
 from jaxllq.estimators.fit import as_fit
-from jaxllq.estimators.inputs.arrays import Values, all_hold, is_traced, namespace, precision
-from jaxllq.estimators.inputs.model import read_family, read_model
+from jaxllq.estimators.inputs.arrays import Values, all_hold, is_traced, namespace
 from jaxllq.estimators.inputs.padding import call_at_points, pad, pad_rows, trim
 from jaxllq.estimators.inputs.points import read_bandwidth
-from jaxllq.estimators.inputs.rows import read_sample
+from jaxllq.estimators.inputs.problem import Problem, read_problem
 from jaxllq.estimators.results import Fit
 from jaxllq.solver.local import fit_points
 from jaxllq.solver.problem import Model, Point, Sample
@@ -51,14 +50,10 @@ def leave_one_out(
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": dispersion}
-    model, sample, has_axis, valid = _read(x, y, bandwidth, family, rows, options)
-    point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, has_axis, sample.y.dtype)
-    if shape[-1] != len(sample.y):
-        raise ValueError(
-            "`bandwidth` must be a scalar or have one value for each row. Use bandwidth[:, None]."
-        )
+    model, sample, units, valid = _read(x, y, bandwidth, family, rows, options)
+    point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, units, sample.y.dtype)
     row = np.arange(len(points_valid), dtype=np.int32) % len(sample.y)
-    core = functools.partial(_leave_one_out, has_axis=has_axis)
+    core = functools.partial(_leave_one_out, has_axis=units.has_axis)
     return call_at_points(core, model, sample, (row, point.bandwidth, points_valid & valid), shape)
 
 
@@ -84,8 +79,8 @@ def cv_score(
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": None}
-    model, sample, has_axis, valid = _read(x, y, bandwidth, family, rows, options)
-    point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, has_axis, sample.y.dtype)
+    model, sample, units, valid = _read(x, y, bandwidth, family, rows, options)
+    point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, units, sample.y.dtype)
     count, covariates = sample.x.high.shape
     bandwidths: Any = point.bandwidth.reshape(-1, count, covariates)
     valid = valid & points_valid.reshape(-1, count).all(1)
@@ -113,22 +108,17 @@ def select_bandwidth(
 
     It scans a geometric grid, along all covariates together and then along each, and descends with optax
     from the best local minimum and from any close rival. The search ends at ten times a covariate's range,
-    which switches it off at degree 0. The result has no derivative.
+    which switches it off at degree 0. The result has no derivative. For dates it is a time span.
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": None}
-    model, sample, has_axis, valid = _read(x, y, None, family, rows, options)
-    return _select(model, sample if is_traced(model, sample) else pad_rows(sample), valid, has_axis=has_axis)
+    model, sample, units, valid = _read(x, y, None, family, rows, options)
+    sample = sample if is_traced(model, sample) else pad_rows(sample)
+    return units.from_numbers(_select(model, sample, valid, has_axis=units.has_axis), span=True)
 
 
-def _read(
-    x: Values, y: Values, bandwidth: Any, family: Any, rows: dict, options: dict
-) -> tuple[Model, Sample, bool, Any]:
-    family = read_family(family)
-    dtype = precision(x, y, bandwidth, *(column for name, column in rows.items() if name != "groups"))
-    sample, has_axis, rows_valid = read_sample(x, y, family, dtype, **rows)
-    model, model_valid = read_model(family, sample.x.high.shape[1], dtype, **options)
-
+def _read(x: Values, y: Values, bandwidth: Any, family: Any, rows: dict, options: dict) -> Problem:
+    model, sample, units, valid = read_problem(x, y, family, rows, options, bandwidth)
     labels = jax.tree.leaves(sample.x) if sample.group is None else [sample.group[:, None]]
     xp = namespace(sample.weight, *labels)
     first = xp.argmax(sample.weight)
@@ -139,7 +129,7 @@ def _read(
         raise ValueError(
             f"`{name}` has one value, so leaving it out leaves no rows. Give `groups` with two or more."
         )
-    return model, sample, has_axis, all_hold(rows_valid, model_valid, several)
+    return Problem(model, sample, units, all_hold(valid, several))
 
 
 def _points(sample: Sample, row: Array, bandwidth: Array) -> Point:

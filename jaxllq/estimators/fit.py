@@ -8,10 +8,9 @@ from jax import Array
 
 from jaxllq.definitions.families import Family
 from jaxllq.definitions.kernels import Kernel
-from jaxllq.estimators.inputs.arrays import Values, all_hold, precision
-from jaxllq.estimators.inputs.model import read_family, read_model
-from jaxllq.estimators.inputs.points import read_points
-from jaxllq.estimators.inputs.rows import read_sample
+from jaxllq.estimators.inputs.arrays import Values
+from jaxllq.estimators.inputs.points import read_at, read_bandwidth
+from jaxllq.estimators.inputs.problem import read_problem
 from jaxllq.estimators.large import fit_rows
 from jaxllq.estimators.results import Fit, as_estimate, masked
 from jaxllq.solver.local import LocalFits, fit_points
@@ -41,12 +40,13 @@ def fit(
     (Fan, Heckman and Wand 1995). It can be jitted, mapped and differentiated in every numeric argument.
 
     Args:
-        x: Shape `(n,)`, or `(n, d)` for several covariates. Any order, and ties are allowed.
+        x: Shape `(n,)`, or `(n, d)` for several covariates. Any order, and ties are allowed. It may be a
+            column or a data frame, and may hold dates.
         y: The response. Binomial: successes out of `trials`. Poisson: counts.
-        at: Points of any shape, or `(..., d)` if `x` is `(n, d)`.
+        at: Points of any shape, or `(..., d)` if `x` is `(n, d)`. A frame's columns are matched by name.
         bandwidth: The half-width of the window (the standard deviation, for the Gaussian kernel), in the
             units of `x`. It broadcasts against `at`: `hs[:, None]` is every bandwidth at every point.
-            If `x` is `(n, d)`, it is a scalar or `(..., d)`.
+            If `x` is `(n, d)`, it is a scalar or `(..., d)`. For dates it is a time span.
         family: "binomial", "poisson", "gaussian", "gamma", or an object from `jaxllq.families`.
         degree: Of the polynomial, from 0 to 3.
         kernel: "tricube", "epanechnikov", "biweight", "triweight", "triangular", "uniform", "gaussian",
@@ -124,14 +124,11 @@ def _read_and_fit(
     bins: Any,
     single_step: bool,
 ) -> Fit:
-    family = read_family(family)
-    dtype = precision(x, y, at, bandwidth, *rows.values())
-    sample, has_axis, rows_valid = read_sample(x, y, family, dtype, **rows)
-    covariates = sample.x.high.shape[1]
-    model, model_valid = read_model(family, covariates, dtype, **options)
-    points = read_points(at, bandwidth, covariates, has_axis, dtype)
-    core = functools.partial(_fit, has_axis=has_axis, single_step=single_step)
-    points = points._replace(valid=points.valid & all_hold(rows_valid, model_valid))
+    model, sample, units, valid = read_problem(x, y, family, rows, options, at, bandwidth)
+    dtype = sample.y.dtype
+    points = read_bandwidth(*read_at(at, units, dtype), bandwidth, units, dtype)
+    core = functools.partial(_fit, has_axis=units.has_axis, single_step=single_step)
+    points = points._replace(valid=points.valid & valid)
     return fit_rows(core, model, sample, points, bins)
 
 

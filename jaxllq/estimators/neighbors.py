@@ -12,6 +12,7 @@ from jaxllq.estimators.inputs.arrays import Values, as_numbers, cast, keep, prec
 from jaxllq.estimators.inputs.padding import call_at_points
 from jaxllq.estimators.inputs.points import flatten_points, read_at, with_axis
 from jaxllq.estimators.inputs.rows import read_design
+from jaxllq.estimators.inputs.units import read_units
 from jaxllq.solver import schedule
 from jaxllq.solver.problem import Point, Position
 from jaxllq.solver.spread import spread
@@ -45,9 +46,10 @@ def nearest_neighbor_bandwidth(
         >>> nearest_neighbor_bandwidth([0, 1, 2, 10], [0, 10], 0.5).tolist()
         [1.0, 8.0]
     """
+    x, units = read_units(x)
     dtype = precision(x, at, span, trials, weights)
     design = read_design(x, weights, trials, "trials", dtype)
-    position, at_valid = read_at(at, design.x.high.shape[1], design.has_axis, dtype)
+    position, at_valid = read_at(at, units, dtype)
     span = as_numbers("span", span, dtype)
     ok = (span > 0) & (span <= 1)
     valid = require(ok, "span", span, "must be a fraction of the data, above 0 and at most 1", unit="index")
@@ -55,9 +57,10 @@ def nearest_neighbor_bandwidth(
         position, with_axis(keep(ok, span, 1)), (at_valid, with_axis(valid)), "span", dtype
     )
     weight = keep(design.present, design.frequency) * keep(design.present, design.size)
-    core = functools.partial(_bandwidths, has_axis=design.has_axis)
-    return call_at_points(
-        core, None, cast(_Rows(design.x, weight), dtype), (point, valid & design.valid), shape
+    core = functools.partial(_bandwidths, has_axis=units.has_axis)
+    rows = cast(_Rows(design.x, weight), dtype)
+    return units.from_numbers(
+        call_at_points(core, None, rows, (point, valid & design.valid), shape), span=True
     )
 
 

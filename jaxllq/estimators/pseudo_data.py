@@ -29,6 +29,7 @@ from jaxllq.estimators.inputs.arrays import (
 )
 from jaxllq.estimators.inputs.padding import pad_rows, padded_length
 from jaxllq.estimators.inputs.rows import read_column, read_sample
+from jaxllq.estimators.inputs.units import read_units
 from jaxllq.estimators.neighbors import nearest_neighbor_bandwidth
 from jaxllq.solver.problem import Position, Sample
 
@@ -67,8 +68,8 @@ def pseudo_data(
     r: float = 3,
     trials: Values | None = None,
     weights: Values | None = None,
-    bounds: tuple[float, float] | None = None,
-    min_bandwidth: float | None = None,
+    bounds: Values | None = None,
+    min_bandwidth: Values | None = None,
     kernel: str | Kernel = "tricube",
     shrinkage: Values = 1.0,
 ) -> PseudoData:
@@ -102,13 +103,18 @@ def pseudo_data(
     """
     if method not in METHODS:
         raise ValueError(f"`method` must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
+    x, units = read_units(x)
     dtype = precision(x, y, bandwidth, trials, weights)
-    sample, _, valid = read_sample(
-        x, y, FAMILIES["binomial"], dtype, trials=trials, exposure=None, offset=None, weights=weights
-    )
+    sample, valid = read_sample(x, y, FAMILIES["binomial"], dtype, trials=trials, weights=weights)
     count, covariates = sample.x.high.shape
     if covariates > 1:
         raise ValueError(f"`x` has {covariates} columns, but pseudo-data are defined for one covariate.")
+    units = units.of_one()
+    bounds, bandwidth, min_bandwidth = (
+        units.to_numbers("bounds", bounds),
+        units.to_numbers("bandwidth", bandwidth, span=True),
+        units.to_numbers("min_bandwidth", min_bandwidth, span=True),
+    )
     given = {"x": x, "y": y, "trials": trials, "weights": weights}
     rows = {name: read_column(name, 1 if v is None else v, count, dtype) for name, v in given.items()}
     low, high, inside = _read_bounds(bounds, rows["x"], sample.weight > 0, dtype)
@@ -139,7 +145,7 @@ def pseudo_data(
         return keep(valid, namespace(rows[name], more).concatenate([rows[name], more]), np.nan)
 
     return PseudoData(
-        joined("x", x_added),
+        units.from_numbers(joined("x", x_added)),
         joined("y", keep(used, y_added, 0.5)),
         joined("trials", np.ones(slots)),
         joined("weights", used),

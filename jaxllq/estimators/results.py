@@ -42,11 +42,15 @@ class Estimate:
 
     def interval(self, level: ArrayLike = 0.95) -> tuple[Array, Array]:
         """The pointwise interval `(low, high)` on the scale of the mean."""
-        return self.within(_normal_quantile(read_level(level, self.eta.dtype)))
+        return self.within(normal_quantile(read_level(level, self.eta.dtype)))
 
     def within(self, z: ArrayLike) -> tuple[Array, Array]:
         """The interval for the critical value `z`: for a `Fit`, the means at eta ± z se."""
-        return self._at_each_point(_interval, z, self.eta, self.se)
+        return self._between(_wald_margins, z)
+
+    def _between(self, margins: Callable[..., Any], z: ArrayLike, *more: Array) -> tuple[Array, Array]:
+        """`margins(family, eta, se, *more, z)` is how far one point's interval reaches below and above."""
+        return self._at_each_point(functools.partial(_interval, margins=margins), z, self.eta, self.se, *more)
 
     def _at_each_point(self, core: Callable[..., Any], options: Any, *arrays: Array) -> Any:
         shape = self.eta.shape
@@ -122,7 +126,7 @@ def read_level(level: ArrayLike, dtype: np.dtype) -> Any:
     return cast(keep(ok, (1 - level) / 2, np.nan), dtype)
 
 
-def where_defined(function: Callable[..., Any], family: Family, *arrays: Array) -> Any:
+def _where_defined(function: Callable[..., Any], family: Family, *arrays: Array) -> Any:
     """Apply `function` to one point's results, so that NaN in them cannot reach any other's gradient."""
     defined = ~jnp.isnan(arrays[0].ravel()[0])
     results = function(family, *(jnp.where(defined, array, 0) for array in arrays))
@@ -130,16 +134,21 @@ def where_defined(function: Callable[..., Any], family: Family, *arrays: Array) 
 
 
 @jax.jit
-def _normal_quantile(tail: Array) -> Array:
+def normal_quantile(tail: Array) -> Array:
     return -jax.scipy.special.ndtri(tail)
 
 
-@jax.jit
-def _interval(z: Array, _: None, points: tuple) -> tuple[Array, Array]:
-    def ends(family: Family, eta: Array, se: Array) -> tuple[Array, Array]:
-        return family.inner_mean(eta - z * se), family.inner_mean(eta + z * se)
+def _wald_margins(family: Family, eta: Array, se: Array, z: Array) -> tuple[Array, Array]:
+    return z * se, z * se
 
-    return jax.vmap(functools.partial(where_defined, ends))(*points)
+
+@functools.partial(jax.jit, static_argnames="margins")
+def _interval(z: Array, _: None, points: tuple, *, margins: Callable[..., Any]) -> tuple[Array, Array]:
+    def ends(family: Family, eta: Array, *more: Array) -> tuple[Array, Array]:
+        below, above = margins(family, eta, *more, z)
+        return family.inner_mean(eta - below), family.inner_mean(eta + above)
+
+    return jax.vmap(functools.partial(_where_defined, ends))(*points)
 
 
 @functools.partial(jax.jit, static_argnames=("order", "scale", "has_axis"))
@@ -154,4 +163,4 @@ def _derivative(basis: Basis, _: None, points: tuple, *, order: int, scale: str,
             curve = jax.jacfwd(curve)
         return curve(jnp.zeros((basis.covariates,) if has_axis else (), coef.dtype))
 
-    return jax.vmap(functools.partial(where_defined, differentiate))(*points)
+    return jax.vmap(functools.partial(_where_defined, differentiate))(*points)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from jaxllq.definitions.basis import Basis
 from jaxllq.definitions.families import FAMILIES, Family, Gaussian
 from jaxllq.definitions.kernels import KERNELS, Kernel
 from jaxllq.estimators.asymptotics import balancing_bandwidth, read_method
+from jaxllq.estimators.automatic.curve import evaluate
 from jaxllq.estimators.automatic.ladder import TABLES
 from jaxllq.estimators.automatic.line import resolution
 from jaxllq.estimators.automatic.smooth import smooth_sample
@@ -35,6 +36,9 @@ from jaxllq.estimators.inputs.padding import pad, padded_length, trim
 from jaxllq.solver.local import LocalFits, fit_points
 from jaxllq.solver.problem import Model, Point, Position, Sample, Width
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _WIDTH = 200  # the rows that a cell sees in a long table
 _LONG = 1000
 
@@ -48,11 +52,27 @@ class CellProbabilities:
         probabilities: With the shape of `counts`.
         se: Their standard errors, allowing for the fixed total.
         bandwidth: As a fraction of the table's length; one for each axis of a two-way table.
+        frequencies: The counts over their total.
     """
 
     probabilities: Array
     se: Array
     bandwidth: Array
+    frequencies: Array
+
+    def plot(self, ax: "Axes | None" = None, *, cells: Values | None = None, **style: Any) -> "Axes":
+        """Draw the probabilities, two standard errors around them, and the frequencies. It needs matplotlib.
+
+        A two-way table gives a map, with a dot for each cell that holds counts.
+
+        Args:
+            ax: Where to draw; by default, a new figure.
+            cells: The centre of each cell of a one-way table; by default, its index.
+            **style: For the line, such as `color` and `label`, or for the map, such as `cmap`.
+        """
+        from jaxllq.edges.plots.tables import plot_table
+
+        return plot_table(self, cells, ax, style)
 
 
 class _LeastSquares(Gaussian):
@@ -120,8 +140,8 @@ def cell_probabilities(
     *cells, h = _estimate(
         model, *columns, np.array(axes, dtype), h, valid, rule=rule, normalize=bool(normalize)
     )
-    probabilities, se = trim(cells, shape)
-    return CellProbabilities(probabilities, se, h)
+    probabilities, se, frequencies = trim(cells, shape)
+    return CellProbabilities(probabilities, se, h, frequencies)
 
 
 def _read_counts(counts: Values, dtype: np.dtype) -> tuple[Any, tuple[int, ...], Any]:
@@ -131,6 +151,7 @@ def _read_counts(counts: Values, dtype: np.dtype) -> tuple[Any, tuple[int, ...],
             f"`counts` has shape {values.shape}, but must be a one-way or two-way table. "
             "Use jax.vmap for several."
         )
+    _refuse_a_tally(counts, values)
     allowed = is_finite(values, dtype) & (values >= 0)
     valid = require(
         allowed, "counts", values, "must be finite and at least 0. Give 0 for an empty cell", unit="cell"
@@ -138,6 +159,20 @@ def _read_counts(counts: Values, dtype: np.dtype) -> tuple[Any, tuple[int, ...],
     some = require((values > 0).any(), "counts", 0, "it is so in every cell, and a table needs a count")
     valid = all_hold(valid, some)
     return cast(keep(valid, values, 1).ravel(), dtype), values.shape, valid
+
+
+def _refuse_a_tally(counts: Any, values: Any) -> None:
+    """pandas' `value_counts` sorts the cells by their counts, and leaves out the empty ones."""
+    if getattr(counts, "name", None) != "count" or not hasattr(counts, "iloc"):
+        return
+    cells = counts.index
+    ordered = cells.is_monotonic_increasing or cells.is_monotonic_decreasing
+    gaps = cells.dtype.kind in "iu" and len({*np.diff(cells)}) > 1 and values.all()
+    if (ordered and gaps) or (not ordered and np.all(np.diff(values) <= 0)):
+        raise ValueError(
+            "`counts` looks like a result of value_counts(), whose cells are out of order or lack the empty "
+            "ones. Use counts.reindex(all_cells, fill_value=0), or counts.to_numpy() if it is right as it is."
+        )
 
 
 def _read_bandwidth(bandwidth: Any, axes: int, dtype: np.dtype) -> tuple[Any, Any]:
@@ -163,7 +198,7 @@ def _estimate(
     *,
     rule: str,
     normalize: bool,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, ...]:
     table, total = Sample(Position(x), counts, present, present, None), counts.sum()
     if rule == "average":
         mean, variance, width = _averaged(model, table)
@@ -193,23 +228,20 @@ def _estimate(
     variance = jnp.maximum(variance - absent, jnp.minimum(variance, (mean / total) ** 2))
     se = jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
     bandwidth = width / axes
-    probabilities, se, bandwidth = (
-        jnp.where(valid, v, jnp.nan) for v in (mean / divisor, se / divisor, bandwidth)
+    *cells, bandwidth = (
+        jnp.where(valid, v, jnp.nan) for v in (mean / divisor, se / divisor, counts / total, bandwidth)
     )
-    return probabilities, se, bandwidth if len(axes) > 1 else bandwidth[0]
+    return *cells, bandwidth if len(axes) > 1 else bandwidth[0]
 
 
 def _averaged(model: Model, table: Sample) -> tuple[Array, Array, Array]:
-    quadratic, plan = (
-        Basis(model.basis.covariates, 2),
-        Plan(True, False, None, resolution(len(table.y)), TABLES),
-    )
+    quadratic, plan = Basis(model.basis.covariates, 2), Plan(False, None, resolution(len(table.y)), TABLES)
     curve = smooth_sample(model._replace(basis=quadratic), table, table.weight.sum(), True, plan)
-    estimate = curve(table.x.high)
+    estimate = evaluate(curve, None, (table.x, jnp.ones(len(table.y), bool)))
     # Scatter beyond Poisson's is structure that the curve missed, so that share of the counts is kept.
     kept = 1 - 1 / curve.dispersion
     mean = table.weight * (estimate.mean + kept * (table.y - estimate.mean))
-    return mean, (1 - kept) * (estimate.mean * estimate.se) ** 2 + kept * mean, curve.bandwidth
+    return mean, (1 - kept) * (estimate.mean * estimate.se) ** 2 + kept * mean, curve._bandwidth
 
 
 def _fits(model: Model, table: Sample, width: Array, tilt: Array | None = None) -> LocalFits:

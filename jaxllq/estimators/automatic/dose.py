@@ -1,20 +1,26 @@
 """Effective doses: where a curve crosses a level."""
 
 import dataclasses
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxllq.definitions.families import Family
-from jaxllq.estimators.automatic import weighting
+from jaxllq.estimators.automatic import spline, weighting
 from jaxllq.estimators.automatic.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class EffectiveDose:
     """Doses in the units of `x`, each with the shape of `p`. Where one is not `reached`, they are NaN.
+
+    For dates, the doses are dates and `se` is a time span. NaT then stands for NaN and for an open end.
 
     Attributes:
         estimate: The lowest x within the data's range at which the mean crosses the target.
@@ -23,6 +29,7 @@ class EffectiveDose:
         se: By the delta method.
         reached: Whether the mean crosses the target.
         crossings: How many times it does.
+        target: The mean that was sought, which is `p` unless that was extra risk.
     """
 
     estimate: Array
@@ -31,6 +38,18 @@ class EffectiveDose:
     se: Array
     reached: Array
     crossings: Array
+    target: Array
+
+    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
+        """Mark each dose and its interval at its target, such as over `Curve.plot`. It needs matplotlib.
+
+        Args:
+            ax: Where to draw; by default, a new figure.
+            **style: For the marks, such as `color` and `label`.
+        """
+        from jaxllq.edges.plots.doses import plot_doses
+
+        return plot_doses(self, ax, style)
 
 
 def effective_dose(
@@ -72,10 +91,10 @@ def effective_dose(
         estimate,
         jnp.where(below < 0, -jnp.inf, table.axis.backward(jnp.minimum(lower, root))),
         jnp.where(above == len(t), jnp.inf, table.axis.backward(jnp.maximum(upper, root))),
-        jnp.interp(root, t, se) * jnp.abs(stretch / slope),
+        spline.linear(t, se, root) * jnp.abs(stretch / slope),
     )
     estimate, lower, upper, se = (jnp.where(crosses.any(), dose, jnp.nan) for dose in doses)
-    return EffectiveDose(estimate, lower, upper, se, crosses.any(), crosses.sum())
+    return EffectiveDose(estimate, lower, upper, se, crosses.any(), crosses.sum(), target)
 
 
 def _between(t: Array, values: Array, i: Array) -> Array:

@@ -1,5 +1,6 @@
 """The automatic fit."""
 
+import dataclasses
 import functools
 from typing import Literal
 
@@ -7,18 +8,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxllq.definitions.basis import Basis
 from jaxllq.definitions.families import Family
-from jaxllq.estimators.automatic.curve import Curve
+from jaxllq.estimators.automatic.curve import Curve, Source
 from jaxllq.estimators.automatic.ladder import CURVES
 from jaxllq.estimators.automatic.line import resolution
 from jaxllq.estimators.automatic.rows import in_order, without_copies
 from jaxllq.estimators.automatic.surface import Surface, survey_surface
 from jaxllq.estimators.automatic.table import Plan, Table, tabulate
-from jaxllq.estimators.inputs.arrays import Values, all_hold, is_traced, precision, require
+from jaxllq.estimators.inputs.arrays import Values, all_hold, is_traced, require
 from jaxllq.estimators.inputs.binning import can_bin, pooled, with_offset_as_exposure
-from jaxllq.estimators.inputs.model import read_family, read_model
 from jaxllq.estimators.inputs.padding import pad_rows
-from jaxllq.estimators.inputs.rows import read_sample
+from jaxllq.estimators.inputs.problem import read_problem
+from jaxllq.estimators.inputs.units import name_of
 from jaxllq.solver.problem import Model, Sample
 
 
@@ -41,7 +43,8 @@ def smooth(
     from a penalised likelihood and vary along x. It can be jitted and mapped.
 
     Args:
-        x: Shape `(n,)`, or `(n, d)` for several covariates.
+        x: Shape `(n,)`, or `(n, d)` for several covariates. It may be a column or a data frame, and may hold
+            dates.
         y: The response. It, `family`, `trials`, `exposure`, `offset` and `weights` are as in `fit`.
         groups: A label for each row, where rows with one label are not independent. Their joint scatter
             sets the dispersion, and so the smoothness and the intervals. By default, rows with the same x.
@@ -60,35 +63,32 @@ def smooth(
         raise ValueError(f"`monotone` must be 'increasing', 'decreasing' or None, not {monotone!r}.")
     if x_scale not in ("linear", "log"):
         raise ValueError(f"`x_scale` must be 'linear' or 'log', not {x_scale!r}.")
-    family = read_family(family)
-    dtype = precision(x, y, trials, exposure, offset, weights)
-    sample, has_axis, valid = read_sample(
-        x, y, family, dtype, trials=trials, exposure=exposure, offset=offset, weights=weights, groups=groups
-    )
-    covariates = sample.x.high.shape[1]
+    rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
+    options = {"degree": 2, "kernel": "tricube", "shrinkage": 1, "dispersion": 1}
+    model, sample, units, valid = read_problem(x, y, family, rows, options)
+    covariates = len(units.each)
     if covariates > 1 and (monotone or x_scale == "log"):
         raise ValueError(f"`monotone` and `x_scale` need one covariate, but `x` has {covariates}.")
-    checks = [valid]
+    if covariates > 3:
+        model = model._replace(basis=Basis(covariates, 1))
     if x_scale == "log":
+        if units.each[0].kind == "M":
+            raise ValueError('Dates have no 0 for x_scale="log". Subtract a starting date from `x`.')
         rule = 'must be at least 0 with x_scale="log"'
-        checks.append(require(sample.x.high >= 0, "x", sample.x.high, rule))
-    degree = 2 if covariates <= 3 else 1
-    model, valid = read_model(
-        family, covariates, dtype, degree=degree, kernel="tricube", shrinkage=1, dispersion=1
-    )
-    rows = (sample.weight > 0).sum()
-    sample, knots = with_offset_as_exposure(family, sample), resolution(len(sample.y))
+        valid = all_hold(valid, require(sample.x.high >= 0, "x", sample.x.high, rule))
+    count = (sample.weight > 0).sum()
+    sample, knots = with_offset_as_exposure(model.family, sample), resolution(len(sample.y))
     if not is_traced(sample):
-        if len(sample.y) > 10_000 and can_bin(family, sample):
-            sample = pooled(sample, 10 * knots)
+        if len(sample.y) > 10_000 and can_bin(model.family, sample):
+            sample = pooled(sample, 10 * knots, x_scale == "log")
         sample = pad_rows(sample)
-    plan = Plan(has_axis, x_scale == "log", monotone, knots, CURVES)
-    return smooth_sample(model, sample, rows, all_hold(valid, *checks), plan)
+    curve = smooth_sample(model, sample, count, valid, Plan(x_scale == "log", monotone, knots, CURVES))
+    return dataclasses.replace(curve, _source=Source(sample._replace(group=None), units, name_of(y)))
 
 
 @functools.partial(jax.jit, static_argnames="plan")
 def smooth_sample(model: Model, sample: Sample, rows: Array, valid: Array, plan: Plan) -> Curve:
-    """`smooth`, for checked input."""
+    """`smooth`, for checked input. The curve has no `Source`, and so is evaluated by `curve.evaluate`."""
     sample, ties = in_order(sample)
     sample = without_copies(model.family, sample, ties)
     shape: Table | Surface
@@ -97,13 +97,4 @@ def smooth_sample(model: Model, sample: Sample, rows: Array, valid: Array, plan:
     else:
         shape, description = survey_surface(model, sample, ties)
     bandwidth, freedom, dispersion = (jnp.where(valid, value, jnp.nan) for value in description)
-    return Curve(
-        model.family,
-        bandwidth if plan.has_axis else bandwidth[0],
-        freedom,
-        dispersion,
-        rows,
-        shape,
-        valid,
-        plan.has_axis,
-    )
+    return Curve(model.family, freedom, dispersion, rows, bandwidth, shape, valid)

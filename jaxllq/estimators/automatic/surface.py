@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxllq.definitions.families import Family
 from jaxllq.estimators.automatic import ladder, weighting
 from jaxllq.estimators.automatic.ladder import Rungs
 from jaxllq.estimators.automatic.rows import Ties
@@ -27,10 +26,10 @@ class Surface(NamedTuple):
     variance: Array
     eta_unit: Array
 
-    def evaluate(self, family: Family, at: Position) -> Average:
+    def evaluate(self, at: Position) -> Average:
         fits, _ = _fit_candidates(self.model, self.sample, self.unit, at)
         return weighting.average(
-            family, ladder.CURVES.weighing, fits, self.standing, self.variance, self.eta_unit
+            self.model.family, ladder.CURVES.weighing, fits, self.standing, self.variance, self.eta_unit
         )[0]
 
 

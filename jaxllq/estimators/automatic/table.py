@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxllq.definitions.families import Family
 from jaxllq.estimators.automatic import ladder, line, spline, weighting
 from jaxllq.estimators.automatic.axis import Axis, choose_axis
 from jaxllq.estimators.automatic.ladder import Recipe
@@ -37,7 +36,7 @@ class Table:
         )
         return at(self.values.eta, monotone=self.monotone is not None), se, lean
 
-    def evaluate(self, family: Family, at: Position) -> Average:
+    def evaluate(self, at: Position) -> Average:
         """Beyond the data the curve levels off, while its interval allows for the trend to go on."""
         t, knots, values = self.axis.forward(at), self.knots, self.values.eta
         edge = jnp.where(t < knots[0], knots[0], jnp.where(t > knots[-1], knots[-1], t))
@@ -57,7 +56,6 @@ class Table:
 class Plan(NamedTuple):
     """What is static about an automatic fit."""
 
-    has_axis: bool
     logarithmic: bool
     monotone: str | None
     knots: int

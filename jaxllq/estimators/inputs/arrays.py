@@ -12,6 +12,7 @@ import numpy as np
 import numpy.typing
 from jax.core import Tracer
 
+from jaxllq.estimators.inputs.containers import as_column, frame_columns, is_frame
 from jaxllq.solver.problem import Position
 
 Values: TypeAlias = jax.typing.ArrayLike | numpy.typing.ArrayLike
@@ -40,25 +41,15 @@ def precision(*values: Any) -> np.dtype:
 
 def as_numbers(name: str, value: Any, dtype: np.dtype) -> Any:
     """A float64 NumPy array, or a traced array of `dtype`. Missing values become NaN."""
-    try:
-        array: Any = value if isinstance(value, (np.ma.MaskedArray, Tracer)) else np.asarray(value)
-    except jax.errors.TracerArrayConversionError:  # a list that holds traced values
-        array = jnp.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"`{name}` is ragged. Pass a rectangular array of numbers.") from error
-    refusal = f"`{name}` must hold real numbers, but holds {{}}. Convert it to numbers first."
-    if value is None or array.dtype.kind in "USMmc":
-        kinds = {"U": "text", "S": "text", "O": "None"}
-        raise TypeError(refusal.format(kinds.get(array.dtype.kind, array.dtype)))
-    if isinstance(array, Tracer):
-        return array.astype(dtype)
-    if array.dtype == object and any(isinstance(item, str | bytes) for item in array.flat):
-        raise TypeError(refusal.format("text"))
-    try:
-        array = array.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise TypeError(refusal.format("other objects")) from error
-    return array.filled(np.nan) if isinstance(array, np.ma.MaskedArray) else array
+    if is_frame(value) and value.shape[1]:
+        return np.stack([as_numbers(name, column, dtype) for column in frame_columns(value)], 1)
+    array = as_column(name, value).values
+    if array.dtype.kind in "Mm":
+        raise TypeError(
+            f"`{name}` must hold real numbers, but holds dates or time spans. Convert it to a unit of your "
+            "choice first, such as span / np.timedelta64(1, 'D')."
+        )
+    return array.astype(dtype) if isinstance(array, Tracer) else array.astype(np.float64, copy=False)
 
 
 def as_scalar(name: str, value: Any, dtype: np.dtype) -> Any:

@@ -56,12 +56,15 @@ def sparse_bins(sample: Sample, x: np.ndarray, step: float, scatter: bool) -> Sa
     return _shared(sample, index, along, lowest + step * nodes, scatter)
 
 
-def pooled(sample: Sample, cells: int) -> Sample:
-    """Concrete rows pooled at their centres, in cells that are short both in x and in rank."""
+def pooled(sample: Sample, cells: int, logarithmic: bool) -> Sample:
+    """Concrete rows pooled at their centres, in cells that are short both in rank and in x, or log x."""
     x = exact(sample.x)
     seen = x if sample.weight.all() else x[sample.weight > 0]
     some = np.sort(seen[:: max(1, len(seen) // (8 * cells))])
-    edges = np.union1d(some[:: 2 * len(some) // cells + 1], np.linspace(seen.min(), seen.max(), cells // 2))
+    even = np.linspace(seen.min(), seen.max(), cells // 2)
+    if logarithmic and seen.max() > 0:  # a control keeps a cell to itself
+        even = np.r_[seen.min(), np.geomspace(seen[seen > 0].min(), seen.max(), cells // 2 - 1)]
+    edges = np.union1d(some[:: 2 * len(some) // cells + 1], even)
     cell, count = np.searchsorted(edges[1:], x, "right"), len(edges)
     sums = [np.bincount(cell, column, count) for column in _columns(sample, True)]
     centres = edges + np.bincount(cell, sample.weight * (x - edges[cell]), count) / keep(

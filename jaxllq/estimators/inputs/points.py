@@ -16,6 +16,7 @@ from jaxllq.estimators.inputs.arrays import (
     namespace,
     require,
 )
+from jaxllq.estimators.inputs.units import Units
 from jaxllq.solver.problem import Point, Position
 
 _MEMORY = psutil.virtual_memory().total
@@ -29,28 +30,21 @@ class Points(NamedTuple):
     shape: tuple[int, ...]
 
 
-def read_at(
-    at: Any, covariates: int, has_axis: bool, dtype: np.dtype, name: str = "at"
-) -> tuple[Position, Any]:
+def read_at(at: Any, units: Units, dtype: np.dtype, name: str = "at") -> tuple[Position, Any]:
     """`at` with a covariate axis, and the validity of its entries."""
-    at = as_position(name, at, dtype)
-    if has_axis:
+    at, covariates = as_position(name, units.to_numbers(name, at), dtype), len(units.each)
+    if units.has_axis:
         _require_axis("at", at.high.shape, covariates, f"Use at.reshape(-1, {covariates})")
     finite = is_finite(at.high, dtype)
     valid = require(finite, name, at.high, "must be finite. Drop that point, or replace it", unit="index")
     at = at.map(lambda part: keep(finite, part))
-    return (at, valid) if has_axis else (at.map(with_axis), with_axis(valid))
+    return (at, valid) if units.has_axis else (at.map(with_axis), with_axis(valid))
 
 
-def read_points(at: Any, bandwidth: Any, covariates: int, has_axis: bool, dtype: np.dtype) -> Points:
-    """Check `at` and `bandwidth`, and broadcast them against each other."""
-    return read_bandwidth(*read_at(at, covariates, has_axis, dtype), bandwidth, has_axis, dtype)
-
-
-def read_bandwidth(at: Position, at_valid: Any, bandwidth: Any, has_axis: bool, dtype: np.dtype) -> Points:
+def read_bandwidth(at: Position, at_valid: Any, bandwidth: Any, units: Units, dtype: np.dtype) -> Points:
     """Check `bandwidth`, and broadcast it against points that are already checked."""
-    covariates = at.high.shape[-1]
-    bandwidth = as_numbers("bandwidth", bandwidth, dtype)
+    covariates, has_axis = len(units.each), units.has_axis
+    bandwidth = as_numbers("bandwidth", units.to_numbers("bandwidth", bandwidth, span=True), dtype)
     if has_axis and bandwidth.ndim:
         remedy = f"Give a scalar, or use bandwidth.reshape(-1, 1) * np.ones({covariates})"
         _require_axis("bandwidth", bandwidth.shape, covariates, remedy)

@@ -16,6 +16,7 @@ from jaxllq.estimators.inputs.arrays import (
     namespace,
     require,
 )
+from jaxllq.estimators.inputs.containers import as_array, is_missing
 from jaxllq.solver.problem import Position, Sample
 
 DROP = "must be finite. Drop that row, or give it weight 0"
@@ -29,7 +30,6 @@ class Design(NamedTuple):
     frequency: Any
     size: Any
     present: Any
-    has_axis: bool  # whether the user's x had a covariate axis
     valid: Any
 
 
@@ -75,7 +75,7 @@ def read_design(x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype
         )
     usable = present[:, None] & finite
     x = x.map(lambda part: keep(usable, part))
-    return Design(x, frequency, size, present, len(shape) == 2, all_hold(present.any(), *checks))
+    return Design(x, frequency, size, present, all_hold(present.any(), *checks))
 
 
 def read_sample(
@@ -85,12 +85,12 @@ def read_sample(
     dtype: np.dtype,
     *,
     trials: Any,
-    exposure: Any,
-    offset: Any,
     weights: Any,
+    exposure: Any = None,
+    offset: Any = None,
     groups: Any = None,
-) -> tuple[Sample, bool, Any]:
-    """The solver's sample, whether `x` had a covariate axis, and whether traced values were valid."""
+) -> tuple[Sample, Any]:
+    """The solver's sample, and whether traced values were valid."""
     sizes = {"trials": trials, "exposure": exposure}
     for name, value in sizes.items():
         if value is not None and name != family.size:
@@ -116,7 +116,7 @@ def read_sample(
     y = keep(used, y, filler) / size
     offset = None if offset is None else keep(used, offset)
     sample = cast(Sample(design.x, y, frequency * size, frequency, offset), dtype)
-    return sample._replace(group=_read_groups(groups, present)), design.has_axis, valid
+    return sample._replace(group=_read_groups(groups, present)), valid
 
 
 def _read_groups(groups: Any, present: Any) -> Any:
@@ -124,17 +124,18 @@ def _read_groups(groups: Any, present: Any) -> Any:
     if groups is None:
         return None
     xp = namespace(groups)
-    labels, count = xp.asarray(groups), len(present)
+    labels, count = as_array("groups", groups), len(present)
     if labels.shape not in ((count,), (count, 1)):
         raise ValueError(f"`groups` has shape {labels.shape}, but needs one label for each of {count} rows.")
     if xp is not np:
         return xp.unique(labels.ravel(), return_inverse=True, size=count)[1].astype(np.int32)
     labels = labels.ravel()
-    missing = labels != labels
     if labels.dtype == object:
-        missing, labels = missing | np.equal(labels, None), labels.astype(str)  # type: ignore[call-overload]
+        missing, labels = np.array([*map(is_missing, labels)]), labels.astype(str)
+    else:
+        missing = np.ma.filled(labels != labels, True)
     require(~(missing & present), "groups", np.nan, "each row needs a label. Drop that row, or label it")
-    return np.unique(labels, return_inverse=True)[1].astype(np.int32)
+    return np.unique(np.asarray(labels), return_inverse=True)[1].astype(np.int32)
 
 
 def _check_response(y: Any, design: Design, family: Family, size_name: str, dtype: np.dtype) -> list[Any]:

@@ -1,0 +1,157 @@
+"""An automatic fit over its data."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxllq.definitions.families import Family
+from jaxllq.edges.plots.axes import along, dot_areas, given_or_new, legend, prepare
+from jaxllq.estimators.automatic.curve import Curve, Source, Status
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_DOTS = 2000
+_MEANS = {"trials": "probability", "exposure": "rate", None: "mean"}
+_FAINT = {"color": "0.5", "alpha": 0.16, "linewidth": 0, "zorder": 0}
+
+
+class _Rows(NamedTuple):
+    x: np.ndarray  # (n, d), as numbers
+    y: np.ndarray  # per unit of size
+    size: np.ndarray
+    offset: np.ndarray
+
+
+def plot_line(
+    curve: Curve, source: Source, logarithmic: bool, ax: "Axes | None", level: float, style: dict
+) -> "Axes":
+    units, rows, grid = source.units, _rows(source), curve.grid(400)
+    (unit,) = units.each
+
+    def evaluate(points: np.ndarray) -> Any:
+        return curve(points[:, None] if units.has_axis else points)
+
+    def placed(numbers: np.ndarray) -> np.ndarray:
+        return along(ax.xaxis, units.from_numbers(numbers))
+
+    estimate = evaluate(grid)
+    mean, (low, high) = np.asarray(estimate.mean), np.asarray(estimate.interval(level))
+    ax = given_or_new(ax)
+    prepare(ax.xaxis, grid, "x" if unit.name is None else unit.name, unit.zone)
+    ax.set_ylabel(ax.get_ylabel() or _mean_label(curve.family, source))
+    x, at = rows.x[:, 0], along(ax.xaxis, grid)
+    if logarithmic and x.max() > 0:
+        _use_log_scale(ax, np.unique(placed(x)))
+
+    color = ax.plot(at, mean, **{"linewidth": 2, "zorder": 3} | style)[0].get_color()
+    tint = {"color": color, "linewidth": 0}
+
+    binary = curve.family.size == "trials" and np.all(np.isin(rows.y, (0, 1)))
+    bin_of = _bins(rows, curve.family, int(curve.rows))
+    centre, observed, size = _pool(rows, bin_of, curve.family, lambda: evaluate(units.from_numbers(x)).eta)
+    # An interval that runs far away, as a rate's does in a gap, must not flatten the curve.
+    shown, extent = np.r_[mean, observed, np.median(low), np.median(high)], ax.dataLim.frozen()
+    ax.fill_between(at, low, high, alpha=0.2, label=f"{100 * level:g}% interval", **tint)
+    ax.dataLim.set(extent)
+    ends = np.clip([low.min(), high.max()], shown.min() - np.ptp(shown), shown.max() + np.ptp(shown))
+    ax.update_datalim(np.c_[ends, ends], updatex=False)
+
+    label = "data" if len(size) == curve.rows else "data, pooled"
+    ax.scatter(placed(centre), observed, dot_areas(size), alpha=0.6, zorder=2, label=label, **tint)
+    if binary and len(np.unique(x)) > len(size) and curve.rows <= MOST_DOTS:
+        rug = {"marker": "|", "linestyle": "", "markersize": 7, "markeredgewidth": 0.7, "alpha": 0.5}
+        ax.plot(placed(x), 1.07 * rows.y - 0.035, color=color, **rug)
+
+    numbers = units.of_one().to_numbers("x", grid)
+    sparse = (np.asarray(estimate.status) != Status.OK) | _in_wide_gap(numbers, np.unique(x))
+    if sparse.any():
+        ax.fill_between(at, 0, 1, sparse, transform=ax.get_xaxis_transform(), label="sparse data", **_FAINT)
+    legend(ax)
+    return ax
+
+
+def plot_surface(curve: Curve, source: Source, ax: "Axes | None", style: dict) -> "Axes":
+    units, rows = source.units, _rows(source)
+    edges = np.linspace(rows.x.min(0), rows.x.max(0), 40)
+    estimate = curve(units.from_numbers(np.stack(np.meshgrid(*edges.T), -1)))
+    ax = given_or_new(ax)
+    grid, dots = [], []
+    for j, (axis, unit) in enumerate(zip((ax.xaxis, ax.yaxis), units.each, strict=True)):
+        points = unit.from_numbers(edges[:, j], False)
+        prepare(axis, points, f"x[:, {j}]" if unit.name is None else unit.name, unit.zone)
+        grid.append(along(axis, points))
+        dots.append(along(axis, unit.from_numbers(rows.x[:: 1 + len(rows.y) // MOST_DOTS, j], False)))
+
+    filled = ax.contourf(*grid, np.asarray(estimate.mean), **{"levels": 12} | style)
+    ax.figure.colorbar(filled, ax=ax, label=_mean_label(curve.family, source))
+    sparse = np.asarray(estimate.status) != Status.OK
+    if sparse.any():
+        ax.contourf(*grid, sparse, [0.5, 1.5], colors=[(1, 1, 1, 0.5)], hatches=["//"])
+    ax.scatter(*dots, s=9, color="white", edgecolors="black", linewidths=0.4)
+    return ax
+
+
+def _rows(source: Source) -> _Rows:
+    """Those that are present, in the order of the first covariate."""
+    sample = jax.tree.map(lambda column: np.asarray(column, float), source.sample)
+    x = sum(jax.tree.leaves(sample.x))
+    rows = _Rows(x, sample.y, sample.weight, 0 * sample.y if sample.offset is None else sample.offset)
+    order = np.argsort(x[:, 0])
+    return jax.tree.map(lambda column: column[order[sample.weight[order] > 0]], rows)
+
+
+def _mean_label(family: Family, source: Source) -> str:
+    mean = _MEANS[family.size]
+    return mean if source.response is None else source.response + f" ({mean})" * (family.size is not None)
+
+
+def _use_log_scale(ax: "Axes", doses: np.ndarray) -> None:
+    """With any control one typical step below the lowest dose, as it was fitted."""
+    if doses[0] > 0:
+        ax.set_xscale("log")
+        return
+    step = np.median(np.diff(np.log10(doses[1:]))) if len(doses) > 2 else 1
+    ax.set_xscale("symlog", linthresh=doses[1], linscale=max(step, np.log10(doses[-1] / doses[1]) / 10))
+
+
+def _bins(rows: _Rows, family: Family, given: int) -> np.ndarray:
+    """Each row's dot. Rows that are too coarse or too many to read are pooled with their neighbours."""
+    binomial = family.size == "trials"
+    events = rows.size * np.minimum(rows.y, 1 - rows.y if binomial else np.inf)
+    coarse = not family.free_dispersion and family.size is not None and events.mean() < 1
+    if not coarse and given <= MOST_DOTS:
+        return np.arange(len(rows.y))
+    values, tie = np.unique(rows.x[:, 0], return_inverse=True)
+    dots = int(np.clip(np.sqrt(rows.size.sum() if binomial else given), 3, 40 if coarse else 80))
+    if len(values) <= max(dots, 10, min(given / 2, 40)):
+        return tie
+    # Bins hold equal numbers of values, and none reaches across a wide gap.
+    jumps = np.r_[0, np.cumsum(np.diff(values) > max(np.ptp(values) / dots, 10 * np.median(np.diff(values))))]
+    return np.unique(np.arange(len(values)) * dots // len(values) + jumps, return_inverse=True)[1][tie]
+
+
+def _pool(rows: _Rows, bin_of: np.ndarray, family: Family, fitted: Any) -> tuple[np.ndarray, ...]:
+    """Each bin's centre, mean and size. As on the curve, the mean is at offset 0."""
+    size = np.bincount(bin_of, rows.size)
+
+    def average(column: Any) -> np.ndarray:
+        return np.bincount(bin_of, rows.size * np.asarray(column)) / size
+
+    observed = average(rows.y)
+    if rows.offset.any():
+        eta = np.asarray(fitted())
+        seen, with_offset, without = (
+            family.eta(family.inside(jax.numpy.asarray(mean)))
+            for mean in (observed, average(family.mean(eta + rows.offset)), average(family.mean(eta)))
+        )
+        observed = np.asarray(family.mean(seen - with_offset + without))
+    return average(rows.x[:, 0]), observed, size
+
+
+def _in_wide_gap(grid: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Whether each point is in a gap that is a tenth of the picture, and far wider than the usual one."""
+    gaps = np.diff(np.interp(values, grid, np.linspace(0, 1, len(grid))), append=1)
+    wide = gaps > max(0.1, 4 * np.median(gaps[:-1] if len(gaps) > 1 else 1))
+    return wide[np.maximum(np.searchsorted(values, grid, "right") - 1, 0)]
