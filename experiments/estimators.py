@@ -1,12 +1,10 @@
 """The scikit-learn estimators beside others at their defaults: python experiments/estimators.py"""
 
-import time
-
 import numpy as np
 from measure import header, machine, row
 from scipy.special import expit
 from sklearn import datasets, ensemble, linear_model, neighbors
-from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
+from sklearn.model_selection import KFold, StratifiedKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -30,7 +28,7 @@ CLASSIFIERS = (
 
 def regressions():
     rng = np.random.default_rng(0)
-    x, noise = rng.normal(size=(20_000, 10)), rng.normal(size=20_000)
+    x, noise = rng.normal(size=(10_000, 10)), rng.normal(size=10_000)
     yield "a wave", x[:300, :1], (np.sin(2 * x[:, 0]) + 0.3 * noise)[:300]
     yield "a ridge", x[:300, :2], (np.sin(x[:, 0] + x[:, 1]) + 0.3 * noise)[:300]
     yield "a product", x[:500, :3], (np.tanh(x[:, :3]).prod(1) + 0.1 * noise)[:500]
@@ -42,12 +40,12 @@ def regressions():
     yield "diabetes", *datasets.load_diabetes(return_X_y=True)
     yield "a ridge", x[:, :2], np.sin(x[:, 0] + x[:, 1]) + 0.3 * noise
     yield "a product", x[:, :3], np.tanh(x[:, :3]).prod(1) + 0.1 * noise
-    yield "Friedman 1", *datasets.make_friedman1(20_000, noise=1, random_state=0)
+    yield "Friedman 1", *datasets.make_friedman1(10_000, noise=1, random_state=0)
 
 
 def classifications():
     rng = np.random.default_rng(0)
-    x, u = rng.normal(size=(20_000, 10)), rng.uniform(size=20_000)
+    x, u = rng.normal(size=(10_000, 10)), rng.uniform(size=10_000)
     y = u < expit(3 * x[:, 0] * x[:, 1] + x[:, 2] ** 2 - 1)
     yield "moons", *datasets.make_moons(300, noise=0.25, random_state=0)
     yield "iris", *datasets.load_iris(return_X_y=True)
@@ -61,18 +59,14 @@ def classifications():
 def compare(cases, models, folds, scoring, sign):
     header("data", "rows × columns", "jaxllq", "linear", "neighbours", "forest", "boosting", "seconds")
     for name, x, y in cases:
-        scores = [sign * cross_val_score(m, x, y, cv=folds, scoring=scoring).mean() for m in models]
-        train, test = next(folds.split(x, y))
-        seconds = []
-        for model in (models[0], models[3]):
-            start = time.perf_counter()
-            model.fit(x[train], y[train]).predict(x[test])
-            seconds.append(f"{time.perf_counter() - start:.2f}")
+        runs = [cross_validate(model, x, y, cv=folds, scoring=scoring) for model in models]
+        scores = [sign * run["test_score"].mean() for run in runs]
+        seconds = [f"{min(run['fit_time'] + run['score_time']):.2f}" for run in (runs[0], runs[3])]
         row(name, f"{len(x):,} × {x.shape[1]}", *(f"{score:.3f}" for score in scores), " / ".join(seconds))
 
 
 if __name__ == "__main__":
-    print(machine(), "\n\nR² over three folds; warm seconds for one fold, jaxllq / forest\n")
+    print(machine(), "\n\nR² over three folds; seconds for the fastest fold, jaxllq / forest\n")
     compare(regressions(), REGRESSORS, KFold(3, shuffle=True, random_state=0), "r2", 1)
     print("\nBrier score\n")
     folds = StratifiedKFold(3, shuffle=True, random_state=0)

@@ -5,6 +5,7 @@ import pickle
 import jax
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
@@ -187,6 +188,36 @@ def test_two_covariates():
     curve = smooth(x, rng.poisson(truth(x)), family="poisson")
     assert_allclose(curve(at).mean, truth(at), rtol=0.2)
     assert curve.bandwidth.shape == (2,)
+    far = curve([[0.5, 80], [1e6, -1e6]])
+    assert np.all(far.status == Status.SPARSE) and np.all(far.se > 0.5) and np.all(np.isfinite(far.mean))
+    filled = curve.plot(Figure().subplots()).collections[0]
+    assert_allclose([filled.zmin, filled.zmax], [truth(x).min(), truth(x).max()], rtol=0.4)
+
+    curve = smooth(x, rng.poisson(10 * wave(x[:, 0])), family="poisson")
+    assert curve.bandwidth[1] / 50 > 5 * curve.bandwidth[0]
+
+
+def test_three_covariates_with_many_rows():
+    rng = np.random.default_rng(8)
+    x, at = rng.uniform(size=(50_000, 3)), rng.uniform(0.1, 0.9, (20, 3))
+
+    def truth(x):
+        return wave(x[:, 0]) * np.exp(x[:, 1] - 2)
+
+    curve = smooth(x, rng.poisson(truth(x)), family="poisson")
+    assert_allclose(curve(at).mean, truth(at), rtol=0.1)
+    assert curve.rows == 50_000 and curve.dispersion < 1.2
+
+
+def test_many_rows_keep_their_control_and_their_low_doses():
+    rng = np.random.default_rng(9)
+    x = np.r_[np.zeros(20), rng.lognormal(0, 3, 20_000)]
+    curve = smooth(
+        x, rng.binomial(50, 0.05 + 0.9 * x / (x + 1e-3)), trials=50, family="binomial", x_scale="log"
+    )
+    assert_allclose(curve([0, 1e-4, 1e-3]).mean, [0.05, 0.05 + 0.9 / 11, 0.5], atol=0.03)
+    ax = curve.plot(Figure().subplots())
+    assert ax.get_xscale() == "symlog" and ax.lines[0].get_xdata()[0] == 0
 
 
 @pytest.mark.parametrize(

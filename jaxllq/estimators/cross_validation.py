@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxllq.definitions.families import Family
 from jaxllq.definitions.kernels import Kernel
-from jaxllq.estimators.automatic.rows import in_order, typical_range
+from jaxllq.estimators.automatic.rows import one_in_order, typical_range
 from jaxllq.estimators.fit import as_fit
 from jaxllq.estimators.inputs.arrays import Values, all_hold, is_traced, namespace
 from jaxllq.estimators.inputs.padding import call_at_points, pad, pad_rows, trim
@@ -214,11 +214,8 @@ def _select(model: Model, sample: Sample, valid: Array, *, has_axis: bool) -> Ar
 
 def _grid(sample: Sample, covariate: int) -> Array:
     """Log bandwidths from about one spacing of the design to its typical range, and then far beyond."""
-    column = Sample(
-        sample.x.map(lambda part: part[:, covariate, None]), sample.y, sample.weight, sample.weight, None
-    )
-    column, ties = in_order(column)
-    x = column.x.minus(column.x.map(lambda part: part[len(part) // 2]))[:, 0]
+    column, ties = one_in_order(sample, covariate)
+    x = column.minus(column.map(lambda part: part[len(part) // 2]))[:, 0]
     typical = jnp.where(ties.distinct > 1, typical_range(x, ties), 1)
     gaps = jnp.diff(x, append=x[-1:])
     spacing = jnp.nan_to_num(jnp.nanmedian(jnp.where(gaps > 0, gaps, jnp.nan)), nan=1)

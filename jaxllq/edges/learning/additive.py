@@ -15,6 +15,7 @@ from jaxllq.edges.learning.terms import Rows, Smoother, Term, tabulated
 from jaxllq.estimators.inputs.padding import call_at_points
 
 MOST_TERMS = 12
+_LEAST_ROWS = (10, 40, 150)  # for a term in one, two and three columns
 _PENALTIES = np.geomspace(1e-7, 1e3, 31)  # as shares of the total information
 
 
@@ -33,10 +34,12 @@ class Additive:
 
 
 def fit_additive(smoother: Smoother, rows: Rows, most: int) -> Additive:
-    """One joint fit if there are at most `most` columns."""
+    """No local fit has more than `most` columns."""
     (count, covariates), family = rows.x.shape, smoother.family
-    if covariates <= most or count < 3:
-        columns = tuple(range(min(covariates, most)))
+    # In three columns, one automatic fit is both slower and less accurate than a sum of smaller ones.
+    joint = min(most, 2) if smoother.bandwidth is None else most
+    if covariates <= joint or count < 3:
+        columns = tuple(range(min(covariates, joint)))
         return Additive({columns: smoother(rows, [*columns])})
 
     start = family.eta(family.inside(jax.numpy.asarray(np.average(rows.y, weights=rows.weight)), 1e-3))
@@ -44,7 +47,8 @@ def fit_additive(smoother: Smoother, rows: Rows, most: int) -> Additive:
     # With few rows for each column the index is overfitted, and a curve in it would trust it too far.
     index = linear if count > 10 * covariates and not isinstance(smoother.bandwidth, np.ndarray) else None
     extended = rows._replace(x=_with_index(rows.x, index))
-    screen = Screen(extended.x, covariates, np.abs(linear[-1].coef_), pairs=most > 1)
+    order = min(most, np.searchsorted(_LEAST_ROWS, rows.weight.sum(), "right"))
+    screen = Screen(extended.x, covariates, np.abs(linear[-1].coef_), order)
     terms: dict[tuple[int, ...], Term] = {}
     values: dict[tuple[int, ...], np.ndarray] = {}
     eta = linear.predict(rows.x)
@@ -53,19 +57,23 @@ def fit_additive(smoother: Smoother, rows: Rows, most: int) -> Additive:
         nonlocal eta, linear
         x, rest = extended.x[:, _columns(key)], eta - values.get(key, 0)
         term = smoother(extended, _columns(key), rest)
-        terms[key] = tabulated(term, x) if len(key) > 1 else term
+        terms[key] = tabulated(term, x) if len(key) > 2 and count > 500 else term
         values[key] = terms[key](x)
         local = np.sum([*values.values()], 0)
         linear = _ridge(family, rows, local, rest + values[key])
         eta = local + linear.predict(rows.x)
 
     while len(terms) < MOST_TERMS:
-        key = screen.best(_derivatives(family, eta, rows.y)[0], rows.weight, terms)
+        score, information = _derivatives(family, eta, rows.y)
+        # The sandwich keeps uneven noise from passing for a curve, and the information does so for the
+        # small residuals of one sign that are left under separation.
+        variances = np.array([score**2] if family.free_dispersion else [score**2, information])
+        key = screen.best(rows.weight * score, rows.weight * variances, terms)
         if key is None:
             break
         refit(key)
     if len(terms) > 1:
-        for key in terms:
+        for key in [key for key in terms if len(key) <= 2]:
             refit(key)
     return Additive(terms, linear, index if () in terms else None)
 

@@ -62,7 +62,7 @@ class _LocalLikelihood(BaseEstimator):
         bandwidth = as_numbers("bandwidth", self.bandwidth, _FLOAT)
         if bandwidth.shape not in ((), (self.n_features_in_,)) or not np.all(bandwidth > 0):
             raise ValueError(
-                f"`bandwidth` must be a positive number, or one for each of {self.n_features_in_} covariates, "
+                f"`bandwidth` must be a positive number, or one for each of {self.n_features_in_} columns, "
                 f"not {self.bandwidth!r}."
             )
         return np.broadcast_to(bandwidth, self.n_features_in_)
@@ -75,8 +75,9 @@ class _LocalLikelihood(BaseEstimator):
 class LocalLikelihoodRegressor(RegressorMixin, _LocalLikelihood):
     """Local likelihood regression, with nothing to tune by default.
 
-    Up to `max_covariates` columns are smoothed jointly. Beyond that, eta is a ridge regression on all of
-    them, plus local fits in those columns, pairs of columns or the linear predictor that show a need.
+    One or two columns are smoothed jointly, or up to `max_covariates` at a given bandwidth. Beyond that, eta
+    is a ridge regression on all columns, plus local fits where score tests show a need: in single columns,
+    in pairs or triples, or in the linear predictor.
 
     Args:
         family: As in `fit`. A binomial `y` is a proportion, with the trials as its `sample_weight`.

@@ -1,46 +1,64 @@
-"""Score tests for which columns, or pairs of them, still need a local fit."""
+"""Score tests for which columns, alone or together, still need a local fit."""
 
+import itertools
 from collections.abc import Container
 
 import numpy as np
 from scipy import stats
 
 LEVEL = 0.05  # of each family of tests, by Bonferroni's rule
-_DEGREE, _PAIR_DEGREE = 6, 3
-_MOST_PAIRED = 200  # columns, since pairs are quadratic in them
+_DEGREE = 6
+_ORDERS = {
+    1: (_DEGREE, None),
+    2: (3, 100),
+    3: (2, 10),
+}  # by a term's columns: the degree, and how many to try
 
 
 class Screen:
     """Tests residuals against polynomials in each column's ranks, and against their products.
 
-    A column beyond the `covariates` is the linear predictor. `importance` picks the columns to pair.
+    A column beyond the `covariates` is the linear predictor. Of many columns, only those of most
+    `importance` are tried together, up to `most` at a time.
     """
 
-    def __init__(self, x: np.ndarray, covariates: int, importance: np.ndarray, *, pairs: bool) -> None:
-        self.keys = [(j,) for j in range(covariates)] + [()] * (x.shape[1] - covariates)
+    def __init__(self, x: np.ndarray, covariates: int, importance: np.ndarray, most: int) -> None:
+        self.covariates, self.ranking, self.most = covariates, np.argsort(-importance), min(most, covariates)
         self.basis = np.stack([_polynomials(column) for column in x.T], 1)  # (n, columns, degree)
-        self.paired = np.sort(np.argsort(-importance)[: _MOST_PAIRED if pairs else 0])
 
-    def best(self, score: np.ndarray, weight: np.ndarray, taken: Container) -> tuple[int, ...] | None:
-        """The term with the strongest evidence, or None if none is significant."""
-        # The variances are the sandwich's, so that neither uneven noise nor an outlier passes for a curve.
-        first, second = weight * score, weight * score**2
-        singles = _squares(np.tensordot(first, self.basis, 1), np.tensordot(second, self.basis**2, 1))
-        curved = self.basis[..., 1].any(0)
-        evidence = np.maximum(_evidence(singles[:, :3]), _evidence(singles))
-        found = dict(zip(self.keys, np.where(curved, evidence, -np.inf), strict=True))
+    def best(self, score: np.ndarray, variances: np.ndarray, taken: Container) -> tuple[int, ...] | None:
+        """The term with the strongest evidence, or None if none is significant.
 
-        if len(self.paired):
-            basis = self.basis[:, self.paired, :_PAIR_DEGREE].reshape(len(score), -1)
-            products = _squares(basis.T * first @ basis, (basis**2).T * second @ basis**2)
-            i, j = np.triu_indices(len(self.paired), 1)
-            products = products.reshape([len(self.paired), _PAIR_DEGREE] * 2)[i, :, j].reshape(len(i), -1)
-            evidence = np.maximum(_evidence(products[:, :1]), _evidence(products))
-            found |= zip(
-                zip(self.paired[i].tolist(), self.paired[j].tolist(), strict=True), evidence, strict=True
-            )
+        `variances` holds rival estimates for each row's `score`. Each test takes its largest.
+        """
+        found: dict[tuple[int, ...], float] = {}
+        for order, (degree, count) in list(_ORDERS.items())[: self.most]:
+            columns = np.sort(self.ranking[:count]) if count else np.flatnonzero(self.basis[..., 1].any(0))
+            if len(columns) >= order:
+                squares = _products(self.basis[:, columns, :degree], order, score, variances)
+                # The lowest degrees are also tested alone, which has more power where they suffice.
+                evidence = np.maximum(_evidence(squares[:, : 3 if order == 1 else 1]), _evidence(squares))
+                keys = itertools.combinations(columns.tolist(), order)
+                found |= zip(
+                    (() if key == (self.covariates,) else key for key in keys), evidence, strict=True
+                )
         found = {key: evidence for key, evidence in found.items() if evidence > 0 and key not in taken}
         return max(found, key=found.__getitem__, default=None)
+
+
+def _products(basis: np.ndarray, order: int, score: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """For each combination of `order` columns, the squared statistic of each product of their polynomials."""
+    rows, columns, degree = basis.shape
+    squares, squared = [], basis**2
+    for head in itertools.combinations(range(columns - 1), order - 1):
+        left, rest = np.ones((rows, 1)), slice(head[-1] + 1 if head else 0, None)
+        for j in head:
+            left = (left[:, :, None] * basis[:, j, None, :]).reshape(rows, -1)
+        total = (score * left.T) @ basis[:, rest].reshape(rows, -1)
+        variance = np.max((variances[:, None] * left.T**2) @ squared[:, rest].reshape(rows, -1), 0)
+        ratio = np.divide(total**2, variance, out=np.zeros_like(total), where=variance > 0)
+        squares.append(ratio.reshape(len(ratio), -1, degree).swapaxes(0, 1).reshape(-1, degree**order))
+    return np.concatenate(squares)
 
 
 def _polynomials(column: np.ndarray) -> np.ndarray:
@@ -49,10 +67,6 @@ def _polynomials(column: np.ndarray) -> np.ndarray:
     degree = min(_DEGREE, len(np.unique(column)) - 1)
     orthonormal = np.linalg.qr(np.polynomial.legendre.legvander(rank, degree))[0][:, 1:]
     return np.pad(orthonormal, ((0, 0), (0, _DEGREE - degree)))
-
-
-def _squares(total: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    return np.divide(total**2, variance, out=np.zeros_like(total), where=variance > 0)
 
 
 def _evidence(squares: np.ndarray) -> np.ndarray:

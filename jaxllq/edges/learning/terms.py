@@ -12,13 +12,13 @@ from jaxllq.definitions.families import Family, Gaussian
 from jaxllq.estimators.automatic.smooth import smooth
 from jaxllq.estimators.cross_validation import select_bandwidth
 from jaxllq.estimators.fit import fit
+from jaxllq.estimators.inputs.binning import Position, Sample, boxed
 from jaxllq.estimators.inputs.padding import pad, padded_length
 
 Term = Callable[[np.ndarray], np.ndarray]
 
 SMALLEST = 200  # rows and points are padded to this many, so that all small folds share their programs
-MOST_ROWS = 2000  # in a fit whose cost is rows × points
-_NODES = 24  # along each axis of a table
+_NODES = 10  # along each axis of a table
 
 
 class Rows(NamedTuple):
@@ -35,23 +35,22 @@ class Smoother:
     options: dict
 
     def __call__(self, rows: Rows, columns: list[int], offset: np.ndarray | None = None) -> Term:
-        x, y, weight = rows.x[:, columns], rows.y, rows.weight
-        if offset is not None and isinstance(self.family, Gaussian):
-            y, offset = y - offset, None
-        given, size = isinstance(self.bandwidth, np.ndarray), "weights"
-        linear_time = given or (self.bandwidth is None and len(columns) == 1 and offset is None)
-        if len(y) > MOST_ROWS and self.family.poolable and not linear_time:
-            (x, y, weight), offset = _pooled(Rows(x, y, weight), offset)
-            if self.family.size is not None:
-                y, size = np.minimum(y, self.family.response_range[1]) * weight, self.family.size
-        length = padded_length(len(y), SMALLEST)
         data: dict[str, Any] = {
-            "x": pad(x, length),
-            "y": pad(y, length, absent=True),
-            size: pad(weight, length, absent=True),
-            "offset": None if offset is None else pad(offset, length),
-            "family": self.family,
+            "x": rows.x[:, columns],
+            "y": rows.y,
+            "weights": rows.weight,
+            "offset": offset,
         }
+        if offset is not None and isinstance(self.family, Gaussian):
+            data |= {"y": rows.y - offset, "offset": None}
+        given, most = isinstance(self.bandwidth, np.ndarray), 4000 if len(columns) == 1 else 1000
+        # `smooth` pools rows itself, but not with an offset.
+        slow = not given and (self.bandwidth == "cv" or data["offset"] is not None)
+        if slow and len(rows.y) > most and self.family.poolable:
+            data = _boxed(self.family, most, **data)
+        length = padded_length(len(data["y"]), SMALLEST)
+        data = {name: pad(column, length, absent=True) for name, column in data.items() if column is not None}
+        data["family"] = self.family
         if self.bandwidth is None:
             return functools.partial(_eta, smooth(**data, monotone=self.monotone))
         data |= {name: value for name, value in self.options.items() if value is not None}
@@ -59,9 +58,18 @@ class Smoother:
         return functools.partial(_eta, functools.partial(fit, **data, bandwidth=bandwidth))
 
 
+def _boxed(family: Family, most: int, x: Any, y: Any, weights: Any, offset: Any) -> dict[str, Any]:
+    boxes = boxed(Sample(Position(x), y, weights, weights, offset), most)
+    data = {"x": boxes.x.high, "offset": boxes.offset}
+    if family.size is None:
+        return data | {"y": boxes.y, "weights": boxes.weight}
+    return data | {"y": boxes.y * boxes.weight, family.size: boxes.weight}
+
+
 def tabulated(term: Term, x: np.ndarray) -> Term:
-    """The term interpolated on a grid over `x`, which is far cheaper than a fit at each row."""
-    axes = [_nodes(column, _NODES) for column in x.T]
+    """The term interpolated between quantiles of `x`, which is cheaper than a fit at each of many rows."""
+    levels = np.sin(np.linspace(0, np.pi / 2, _NODES)) ** 2  # closer in the tails, where rows are far apart
+    axes = [np.unique(np.quantile(column, levels)) for column in x.T]
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), -1)
     table = RegularGridInterpolator(axes, term(grid.reshape(-1, len(axes))).reshape(grid.shape[:-1]))
     return functools.partial(_clipped, table, x.min(0), x.max(0))
@@ -73,26 +81,3 @@ def _eta(estimator: Callable[..., Any], x: np.ndarray) -> np.ndarray:
 
 def _clipped(table: Term, low: np.ndarray, high: np.ndarray, x: np.ndarray) -> np.ndarray:
     return table(np.clip(x, low, high))
-
-
-def _nodes(column: np.ndarray, count: int) -> np.ndarray:
-    """At most `count` values across a column, close both in rank and in distance."""
-    values = np.unique(column)
-    if len(values) <= count:
-        return values
-    place = np.linspace(0, 1, len(values)) + (values - values[0]) / np.ptp(values)
-    return np.unique(np.interp(np.linspace(0, 2, count), place, values))
-
-
-def _pooled(rows: Rows, offset: np.ndarray | None) -> tuple[Rows, np.ndarray | None]:
-    """Rows that are close in x and in offset, averaged on the finest grid that leaves few enough."""
-    columns = [*rows.x.T] + ([] if offset is None else [offset])
-    for count in np.geomspace(MOST_ROWS ** (1 / len(columns)) * 2, 2, 25).astype(int):
-        places = [np.searchsorted(_nodes(column, count + 1)[1:], column, "right") for column in columns]
-        cell = np.unique(np.ravel_multi_index(places, [count + 1] * len(columns)), return_inverse=True)[1]
-        if cell.max() < MOST_ROWS:
-            break
-    weight = np.bincount(cell, rows.weight)
-    y, *centres = (np.bincount(cell, rows.weight * column) / weight for column in (rows.y, *columns))
-    x = np.stack(centres[: rows.x.shape[1]], 1)
-    return Rows(x, y, weight), None if offset is None else centres[-1]

@@ -42,6 +42,13 @@ def along(axis: "Axis", values: Any) -> np.ndarray:
     return in_unit(values, axis.get_units()) if values.dtype.kind == "m" else values
 
 
+def draw_line(ax: "Axes", x: Any, y: Any, style: dict, **defaults: Any) -> Any:
+    """Draw in the user's `style`, and return the colour."""
+    (line,) = ax.plot(x, y, **defaults)
+    line.set(**style)
+    return line.get_color()
+
+
 def dot_areas(sizes: np.ndarray) -> np.ndarray:
     """In square points: in proportion to `sizes`, and smaller where there are many dots."""
     typical = np.clip(1500 / len(sizes), 5, 28)

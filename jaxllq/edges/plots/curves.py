@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxllq.definitions.families import Family
-from jaxllq.edges.plots.axes import along, dot_areas, given_or_new, legend, prepare
+from jaxllq.edges.plots.axes import along, dot_areas, draw_line, given_or_new, legend, prepare
 from jaxllq.estimators.automatic.curve import Curve, Source, Status
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 MOST_DOTS = 2000
 _MEANS = {"trials": "probability", "exposure": "rate", None: "mean"}
-_FAINT = {"color": "0.5", "alpha": 0.16, "linewidth": 0, "zorder": 0}
+_FAINT: dict[str, Any] = {"color": "0.5", "alpha": 0.16, "linewidth": 0, "zorder": 0}
 
 
 class _Rows(NamedTuple):
@@ -33,20 +33,21 @@ def plot_line(
     def evaluate(points: np.ndarray) -> Any:
         return curve(points[:, None] if units.has_axis else points)
 
-    def placed(numbers: np.ndarray) -> np.ndarray:
-        return along(ax.xaxis, units.from_numbers(numbers))
-
     estimate = evaluate(grid)
     mean, (low, high) = np.asarray(estimate.mean), np.asarray(estimate.interval(level))
     ax = given_or_new(ax)
+
+    def placed(numbers: np.ndarray) -> np.ndarray:
+        return along(ax.xaxis, units.from_numbers(numbers))
+
     prepare(ax.xaxis, grid, "x" if unit.name is None else unit.name, unit.zone)
     ax.set_ylabel(ax.get_ylabel() or _mean_label(curve.family, source))
     x, at = rows.x[:, 0], along(ax.xaxis, grid)
     if logarithmic and x.max() > 0:
         _use_log_scale(ax, np.unique(placed(x)))
 
-    color = ax.plot(at, mean, **{"linewidth": 2, "zorder": 3} | style)[0].get_color()
-    tint = {"color": color, "linewidth": 0}
+    color = draw_line(ax, at, mean, style, linewidth=2, zorder=3)
+    tint: dict[str, Any] = {"color": color, "linewidth": 0}
 
     binary = curve.family.size == "trials" and np.all(np.isin(rows.y, (0, 1)))
     bin_of = _bins(rows, curve.family, int(curve.rows))
@@ -61,8 +62,7 @@ def plot_line(
     label = "data" if len(size) == curve.rows else "data, pooled"
     ax.scatter(placed(centre), observed, dot_areas(size), alpha=0.6, zorder=2, label=label, **tint)
     if binary and len(np.unique(x)) > len(size) and curve.rows <= MOST_DOTS:
-        rug = {"marker": "|", "linestyle": "", "markersize": 7, "markeredgewidth": 0.7, "alpha": 0.5}
-        ax.plot(placed(x), 1.07 * rows.y - 0.035, color=color, **rug)
+        ax.plot(placed(x), 1.07 * rows.y - 0.035, "|", color=color, markeredgewidth=0.7, alpha=0.5)
 
     numbers = units.of_one().to_numbers("x", grid)
     sparse = (np.asarray(estimate.status) != Status.OK) | _in_wide_gap(numbers, np.unique(x))
@@ -84,19 +84,20 @@ def plot_surface(curve: Curve, source: Source, ax: "Axes | None", style: dict) -
         grid.append(along(axis, points))
         dots.append(along(axis, unit.from_numbers(rows.x[:: 1 + len(rows.y) // MOST_DOTS, j], False)))
 
-    filled = ax.contourf(*grid, np.asarray(estimate.mean), **{"levels": 12} | style)
+    style = {"levels": 12} | style
+    filled = ax.contourf(*grid, np.asarray(estimate.mean), **style)
     ax.figure.colorbar(filled, ax=ax, label=_mean_label(curve.family, source))
     sparse = np.asarray(estimate.status) != Status.OK
     if sparse.any():
         ax.contourf(*grid, sparse, [0.5, 1.5], colors=[(1, 1, 1, 0.5)], hatches=["//"])
-    ax.scatter(*dots, s=9, color="white", edgecolors="black", linewidths=0.4)
+    ax.scatter(dots[0], dots[1], s=9, color="white", edgecolors="black", linewidths=0.4)
     return ax
 
 
 def _rows(source: Source) -> _Rows:
     """Those that are present, in the order of the first covariate."""
     sample = jax.tree.map(lambda column: np.asarray(column, float), source.sample)
-    x = sum(jax.tree.leaves(sample.x))
+    x = np.sum(jax.tree.leaves(sample.x), 0)
     rows = _Rows(x, sample.y, sample.weight, 0 * sample.y if sample.offset is None else sample.offset)
     order = np.argsort(x[:, 0])
     return jax.tree.map(lambda column: column[order[sample.weight[order] > 0]], rows)
@@ -141,10 +142,14 @@ def _pool(rows: _Rows, bin_of: np.ndarray, family: Family, fitted: Any) -> tuple
 
     observed = average(rows.y)
     if rows.offset.any():
-        eta = np.asarray(fitted())
+        eta = fitted()
         seen, with_offset, without = (
             family.eta(family.inside(jax.numpy.asarray(mean)))
-            for mean in (observed, average(family.mean(eta + rows.offset)), average(family.mean(eta)))
+            for mean in (
+                observed,
+                average(family.mean(eta + jax.numpy.asarray(rows.offset))),
+                average(family.mean(eta)),
+            )
         )
         observed = np.asarray(family.mean(seen - with_offset + without))
     return average(rows.x[:, 0]), observed, size

@@ -1,10 +1,10 @@
 """Effective doses and their intervals."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxllq.edges.plots.axes import along, given_or_new, legend, prepare
+from jaxllq.edges.plots.axes import along, draw_line, given_or_new, legend, prepare
 from jaxllq.estimators.automatic.dose import EffectiveDose
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def plot_doses(doses: EffectiveDose, ax: "Axes | None", style: dict) -> "Axes":
         along(ax.xaxis, np.ravel(dose)[reached]) for dose in (doses.estimate, doses.lower, doses.upper)
     )
     marks = {"marker": "D", "linestyle": "", "color": "black", "zorder": 4, "label": "effective dose"}
-    pen = {"color": ax.plot(estimate, target[reached], **marks | style)[0].get_color(), "zorder": 4}
+    pen: dict[str, Any] = {"color": draw_line(ax, estimate, target[reached], style, **marks), "zorder": 4}
     for end in (lower, upper):
         closed = np.isfinite(end)
         ax.hlines(target[reached][closed], estimate[closed], end[closed], **pen)

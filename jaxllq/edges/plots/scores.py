@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxllq.edges.plots.axes import along, given_or_new, legend, prepare
+from jaxllq.edges.plots.axes import along, draw_line, given_or_new, legend, prepare
 from jaxllq.estimators.inputs.arrays import Values, as_numbers
 from jaxllq.estimators.inputs.containers import as_column
 from jaxllq.estimators.labels import as_text
@@ -35,7 +35,7 @@ def plot_score(bandwidths: Values, scores: Values, ax: "Axes | None" = None, **s
     prepare(ax.xaxis, widths, "bandwidth")
     ax.set(xscale="log", ylabel=ax.get_ylabel() or "cross-validated deviance")
     x, best = along(ax.xaxis, widths), np.nanargmin(values)
-    color = ax.plot(x, values, **style)[0].get_color()
+    color = draw_line(ax, x, values, style)
     ax.plot(x[best], values[best], "o", color=color, label=f"lowest at {as_text(widths[best], 3)}")
     legend(ax)
     return ax

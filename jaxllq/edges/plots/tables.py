@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxllq.edges.plots.axes import along, dot_areas, given_or_new, legend, prepare
+from jaxllq.edges.plots.axes import along, dot_areas, draw_line, given_or_new, legend, prepare
 from jaxllq.estimators.inputs.containers import as_column
 from jaxllq.estimators.inputs.units import name_of
 from jaxllq.estimators.tables import CellProbabilities
@@ -38,7 +38,7 @@ def plot_table(table: CellProbabilities, cells: Any, ax: "Axes | None", style: d
     edges = (outer[1:] + outer[:-1]) / 2
     steps = np.r_[frequencies, frequencies[-1]]
     ax.fill_between(edges, steps, step="post", color="0.8", linewidth=0, label="frequency")
-    color = ax.plot(x, probabilities, **{"linewidth": 2, "label": "smoothed"} | style)[0].get_color()
+    color = draw_line(ax, x, probabilities, style, linewidth=2, label="smoothed")
     low = np.maximum(probabilities - 2 * se, np.minimum(probabilities, 0))
     ax.fill_between(x, low, probabilities + 2 * se, color=color, alpha=0.25, linewidth=0, label="± 2 se")
     legend(ax)
@@ -46,13 +46,14 @@ def plot_table(table: CellProbabilities, cells: Any, ax: "Axes | None", style: d
 
 
 def _plot_map(probabilities: np.ndarray, frequencies: np.ndarray, ax: "Axes", style: dict) -> "Axes":
-    image = ax.imshow(probabilities, **{"aspect": "auto", "cmap": "Blues"} | style)
+    style = {"aspect": "auto", "cmap": "Blues"} | style
+    image = ax.imshow(probabilities, **style)
     ax.figure.colorbar(image, ax=ax, label="probability")
     left, right, bottom, top = image.get_extent()
     first, last = (top, bottom) if image.origin == "upper" else (bottom, top)
     row, column = (np.argwhere(frequencies) + 0.5).T / np.array(frequencies.shape)[:, None]
     areas = dot_areas(frequencies[frequencies > 0])
-    dots = {"color": "black", "edgecolors": "white", "linewidths": 0.4}
+    dots: dict[str, Any] = {"color": "black", "edgecolors": "white", "linewidths": 0.4}
     ax.scatter(left + (right - left) * column, first + (last - first) * row, areas, **dots)
     ax.set(xlabel=ax.get_xlabel() or "column", ylabel=ax.get_ylabel() or "row")
     return ax

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from jaxllq.definitions.families import Family
 from jaxllq.estimators.automatic import dose, weighting
 from jaxllq.estimators.automatic.dose import EffectiveDose
+from jaxllq.estimators.automatic.plane import Plane
 from jaxllq.estimators.automatic.surface import Surface
 from jaxllq.estimators.automatic.table import Table
 from jaxllq.estimators.inputs.arrays import Values, as_numbers, cast, is_finite, is_traced, keep, require
@@ -70,7 +71,7 @@ class Curve:
     dispersion: Array
     rows: Array
     _bandwidth: Array  # (d,)
-    _shape: Table | Surface
+    _shape: Table | Plane | Surface
     _valid: Array
     _source: Any = None  # a `Source`, except in the compiled cores, which thus serve all rows and names
 
@@ -186,7 +187,7 @@ class Curve:
         if not isinstance(self._shape, Table):
             raise ValueError("A grid needs a curve in one covariate.")
         axis, knots = self._shape.axis, np.asarray(self._shape.knots)
-        along = _in_float64(axis.backward(np.linspace(knots[0], knots[-1], count, dtype=knots.dtype)))
+        along = _in_float64(axis.backward(jnp.asarray(np.linspace(knots[0], knots[-1], count))))
         return self._source.units.from_numbers(_in_float64(axis).restore(along))
 
     def __repr__(self) -> str:

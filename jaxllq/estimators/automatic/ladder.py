@@ -5,6 +5,7 @@ on the "tuned" curves of experiments/smooth_cases.py and on random sums of bumps
 the mean log MSSE on random mixtures, beta densities, decays and log-sinusoids.
 """
 
+import itertools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -49,11 +50,11 @@ class Rungs(NamedTuple):
     on_ranks: Array  # whether x is replaced by a smooth version of its rank
 
 
-_LINE, _GLOBAL = 1e20, 30.0
+_LINE, GLOBAL = 1e20, 30.0
 _CURVES = (
-    (_GLOBAL, 1.5, _LINE, -0.87, 0.06, 0),
-    (_GLOBAL, 0.08, _LINE, 0.25, -0.51, 0),
-    (_GLOBAL, 0, _LINE, -0.14, 0.31, 0),
+    (GLOBAL, 1.5, _LINE, -0.87, 0.06, 0),
+    (GLOBAL, 0.08, _LINE, 0.25, -0.51, 0),
+    (GLOBAL, 0, _LINE, -0.14, 0.31, 0),
     (1.2, 0, _LINE, -0.30, 0.20, 0),
     (0.7, 0.2, _LINE, 0.08, 0.28, 0),
     (0.22, 0.5, _LINE, -0.01, -0.23, 0),
@@ -68,7 +69,7 @@ _CURVES = (
     (0.17, 0, 0, -0.31, -0.13, 0),
     (0.12, 0, 0, -0.31, 0.04, 0),
     (0.085, 0, 0, -0.35, -0.07, 0),
-    (_GLOBAL, 0, _LINE, -0.48, -0.12, 1),
+    (GLOBAL, 0, _LINE, -0.48, -0.12, 1),
     (0.6, 0, 0, 1.62, -0.04, 1),
     (0.25, 0, 0, -0.03, 0.04, 1),
 )
@@ -81,11 +82,11 @@ _SHARPENED = (  # the narrow rung, the wide one, the prior and its trend
     (16, 15, -0.35, -0.05),
 )
 _TABLES = (
-    (_GLOBAL, 1.5, _LINE, 0.84, -0.14, 0),
-    (_GLOBAL, 0.08, _LINE, -0.89, -0.05, 0),
+    (GLOBAL, 1.5, _LINE, 0.84, -0.14, 0),
+    (GLOBAL, 0.08, _LINE, -0.89, -0.05, 0),
     (1.2, 0, _LINE, -0.96, 0.00, 0),
     (0.35, 0.3, _LINE, 0.27, 0.04, 0),
-    (_GLOBAL, 0, 0, -0.28, 0.19, 0),
+    (GLOBAL, 0, 0, -0.28, 0.19, 0),
     (1, 0, 0, -0.81, 0.00, 0),
     (0.7, 0, 0, -0.22, 0.23, 0),
     (0.5, 0, 0, -0.81, 0.02, 0),
@@ -124,11 +125,19 @@ CURVES = Recipe(
 TABLES = Recipe(_TABLES, Weighing(temper=0.83, local_temper=0.07, local_penalty=1.0, doubt=1.0, penalty=1.54))
 
 
-def surface_rungs(dtype: np.dtype, basis: Basis) -> Rungs:
-    """For several covariates, where a window must be wider to hold as many rows."""
-    chosen = [_CURVES[i] for i in (0, 1, 2, 3, 4, 6, 9, 11, 12, 13, 15)]
-    power = (2 / (basis.covariates + 1)) ** 0.5
-    return _as_rungs([(h if h > 1 else h**power, *rest) for h, *rest in chosen], dtype)
+def surface_rungs(dtype: np.dtype, basis: Basis) -> tuple[Rungs, np.ndarray]:
+    """For several covariates, with whether each rung is narrow along each. It is global along the others."""
+    count = basis.covariates
+    shapes: list[tuple] = [(tuple(range(count)), (0, 1, 2, 3, 4, 6, 9, 11, 12, 13, 15))]
+    shapes += [((j,), (10, 12, 14, 16) if count <= 3 else (13,)) for j in range(count if count <= 6 else 0)]
+    shapes += [(pair, (11, 13)) for pair in itertools.combinations(range(3), 2) if count == 3]
+    rows, narrow = [], []
+    for along, chosen in shapes:
+        # A window that is narrow along more covariates must be wider to hold as many rows.
+        power = (2 / (len(along) + 1)) ** 0.5
+        rows += [(h if h > 1 else h**power, *rest) for h, *rest in (_CURVES[i] for i in chosen)]
+        narrow += [np.isin(range(count), along)] * len(chosen)
+    return _as_rungs(rows, dtype), np.array(narrow)
 
 
 def _as_rungs(rows: list, dtype: np.dtype) -> Rungs:
@@ -136,7 +145,11 @@ def _as_rungs(rows: list, dtype: np.dtype) -> Rungs:
     return Rungs(bandwidth, slope, curvature, prior, trend, on_ranks > 0)
 
 
-def precision(rung: Rungs, basis: Basis) -> Array:
-    """One rung's further ridge on each coefficient."""
+def precision(rung: Rungs, basis: Basis, narrow: Array | None = None) -> Array:
+    """One rung's further ridge on each coefficient. Where it is not `narrow`, it is a line."""
     by_order = jnp.zeros_like(rung.slope), rung.slope, rung.curvature
-    return jnp.stack([by_order[len(term)] for term in basis.terms])
+    ridge = jnp.stack([by_order[len(term)] for term in basis.terms])
+    if narrow is None:
+        return ridge
+    kept = jnp.stack([len(term) < 2 or narrow[term[0]] & narrow[term[1]] for term in basis.terms])
+    return jnp.where(kept, ridge, _LINE)

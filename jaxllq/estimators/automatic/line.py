@@ -33,11 +33,8 @@ def fit_candidates(
 ) -> Candidates:
     """Fit every rung at `size` knots. The rows are sorted, and x is in units of its typical range."""
     x = sample.x.high[:, 0]
-    low, high = x[0], jnp.where(ties.distinct > 1, x[-1], x[0] + 1e-3)
-    rank = ties.rank.astype(x.dtype) / jnp.maximum(ties.distinct - 1, 1)
-    even = (x - low) / (high - low)
+    knots, rank, even = place_knots(x, ties, size)
     blend = (rank + even) / 2
-    knots = _knots(jnp.append(x, high), jnp.append(blend, 1), size)
 
     cell = jnp.where(ties.distinct <= size, ties.rank, jnp.minimum((blend * size).astype(int), size - 1))
     cells = _pooled(sample, cell, size)
@@ -76,15 +73,22 @@ def _with_sharpened(
     return sharpened, bandwidth, stretch
 
 
-def _knots(x: Array, place: Array, size: int) -> Array:
-    """Evenly spaced in `place`, which runs from 0 to 1, and with a knot on each edge of a wide gap."""
+def place_knots(x: Array, ties: Ties, size: int) -> tuple[Array, Array, Array]:
+    """Knots for sorted `x`, and each row's place from 0 to 1 by rank and by distance.
+
+    The knots are evenly spaced in the mean of those two, with one on each edge of a wide gap.
+    """
+    low, high = x[0], jnp.where(ties.distinct > 1, x[-1], x[0] + 1e-3)
+    rank = ties.rank.astype(x.dtype) / jnp.maximum(ties.distinct - 1, 1)
+    even = (x - low) / (high - low)
+    x, place = jnp.append(x, high), jnp.append((rank + even) / 2, 1)
     levels = jnp.linspace(0, 1, size, dtype=x.dtype)[:-1]
     i = spline.locate(place, levels)
     wide = place[i + 1] - place[i] > 0.15
     opens = wide & (i != jnp.append(-1, i[:-1]))
     closes = wide & ~jnp.append(wide[1:], True)
     knots = jnp.where(opens, x[i], jnp.where(closes, x[i + 1], spline.linear(place, x, levels)))
-    return jnp.append(knots, x[-1])
+    return jnp.append(knots, x[-1]), rank, even
 
 
 def _pooled(sample: Sample, cell: Array, size: int) -> Sample:

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxllq.definitions.families import Family
 from jaxllq.estimators.automatic import spline
-from jaxllq.solver.problem import Sample
+from jaxllq.solver.problem import Position, Sample
 
 
 class Ties(NamedTuple):
@@ -32,6 +32,13 @@ def in_order(sample: Sample) -> tuple[Sample, Ties]:
     )
     index = jnp.cumsum(jnp.append(0, moves))
     return sample, Ties(index, index[-1] + 1)
+
+
+def one_in_order(sample: Sample, covariate: int | Array) -> tuple[Position, Ties]:
+    """One covariate, sorted as by `in_order`."""
+    x = sample.x.map(lambda part: part[:, covariate, None])
+    column, ties = in_order(Sample(x, sample.y, sample.weight, sample.weight, None))
+    return column.x, ties
 
 
 def without_copies(family: Family, sample: Sample, ties: Ties) -> Sample:

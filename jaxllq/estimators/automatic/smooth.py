@@ -13,11 +13,12 @@ from jaxllq.definitions.families import Family
 from jaxllq.estimators.automatic.curve import Curve, Source
 from jaxllq.estimators.automatic.ladder import CURVES
 from jaxllq.estimators.automatic.line import resolution
+from jaxllq.estimators.automatic.plane import Plane, tabulate_plane
 from jaxllq.estimators.automatic.rows import in_order, without_copies
 from jaxllq.estimators.automatic.surface import Surface, survey_surface
 from jaxllq.estimators.automatic.table import Plan, Table, tabulate
 from jaxllq.estimators.inputs.arrays import Values, all_hold, is_traced, require
-from jaxllq.estimators.inputs.binning import can_bin, pooled, with_offset_as_exposure
+from jaxllq.estimators.inputs.binning import boxed, can_bin, can_pool, pooled, with_offset_as_exposure
 from jaxllq.estimators.inputs.padding import pad_rows
 from jaxllq.estimators.inputs.problem import read_problem
 from jaxllq.estimators.inputs.units import name_of
@@ -79,8 +80,11 @@ def smooth(
     count = (sample.weight > 0).sum()
     sample, knots = with_offset_as_exposure(model.family, sample), resolution(len(sample.y))
     if not is_traced(sample):
+        boxes = 500 if covariates == 2 and len(sample.y) <= 20_000 else 1000
         if len(sample.y) > 10_000 and can_bin(model.family, sample):
             sample = pooled(sample, 10 * knots, x_scale == "log")
+        elif len(sample.y) > boxes and covariates in (2, 3) and can_pool(model.family, sample):
+            sample = boxed(sample, boxes)
         sample = pad_rows(sample)
     curve = smooth_sample(model, sample, count, valid, Plan(x_scale == "log", monotone, knots, CURVES))
     return dataclasses.replace(curve, _source=Source(sample._replace(group=None), units, name_of(y)))
@@ -91,9 +95,11 @@ def smooth_sample(model: Model, sample: Sample, rows: Array, valid: Array, plan:
     """`smooth`, for checked input. The curve has no `Source`, and so is evaluated by `curve.evaluate`."""
     sample, ties = in_order(sample)
     sample = without_copies(model.family, sample, ties)
-    shape: Table | Surface
+    shape: Table | Plane | Surface
     if model.basis.covariates == 1:
         shape, description = tabulate(model, sample, ties, plan)
+    elif model.basis.covariates == 2:
+        shape, description = tabulate_plane(model, sample, ties, 14 if plan.knots <= 50 else 20)
     else:
         shape, description = survey_surface(model, sample, ties)
     bandwidth, freedom, dispersion = (jnp.where(valid, value, jnp.nan) for value in description)

@@ -45,12 +45,18 @@ class Table:
         beyond, base = jnp.clip(t - edge, -1e6, 1e6), jnp.minimum(knots[-1] - knots[0], 1) / 10
         inner = spline.linear(knots, values, jnp.stack([knots[0] + base, knots[-1] - base]))
         trend = beyond * jnp.where(beyond < 0, inner[0] - values[0], values[-1] - inner[1]) / base
-        carried = ladder.CARRY * self.unit * jnp.tanh(trend / (ladder.CARRY * self.unit))
-        doubt = (trend - carried) ** 2 + (4 * beyond * se) ** 2 + (beyond * self.unit) ** 2
-        status = jnp.where(
-            jnp.abs(beyond) > 0.1, int(Status.SPARSE), self.values.status[spline.locate(knots, edge)]
-        )
-        return Average(eta + carried, jnp.sqrt(se**2 + doubt), lean + (trend - carried) / 2, status)
+        inside = Average(eta, se, lean, self.values.status[spline.locate(knots, edge)])
+        return extrapolated(inside, trend, beyond, self.unit)
+
+
+def extrapolated(edge: Average, trend: Array, beyond: Array, unit: Array) -> Average:
+    """At a distance `beyond` the data's `edge`, over which their trend would change eta by `trend`."""
+    carried = ladder.CARRY * unit * jnp.tanh(trend / (ladder.CARRY * unit))
+    doubt = (trend - carried) ** 2 + (4 * beyond * edge.se) ** 2 + (beyond * unit) ** 2
+    status = jnp.where(jnp.abs(beyond) > 0.1, int(Status.SPARSE), edge.status)
+    return Average(
+        edge.eta + carried, jnp.sqrt(edge.se**2 + doubt), edge.lean + (trend - carried) / 2, status
+    )
 
 
 class Plan(NamedTuple):
@@ -75,9 +81,7 @@ def tabulate(model: Model, sample: Sample, ties: Ties, plan: Plan) -> tuple[Tabl
 
     along = (t - knots[interval]) / jnp.maximum(jnp.diff(knots), 1e-30)[interval]
     eta = jax.vmap(lambda values: spline.interpolate(knots, values, t, interval))(fits.eta)
-    influence = (
-        fits.influence[:, interval] * (1 - along[None]) + fits.influence[:, interval + 1] * along[None]
-    )
+    influence = jax.vmap(lambda values: values[interval] + jnp.diff(values)[interval] * along)(fits.influence)
     evidence = weighting.weigh_rows(model.family, sample, ties.rank, eta, influence)
     scatter = evidence.dispersion
 

@@ -147,6 +147,6 @@ def variance_factor(scatter: Dispersion, pearson: Array, expected: Array) -> Arr
 def describe(
     weights: Array, bandwidth: Array, leverage: Array, scatter: Dispersion, unit: Array
 ) -> Description:
-    """`bandwidth` is (candidates, points, 1), in multiples of each covariate's `unit`."""
+    """`bandwidth` is (candidates, points, d), in multiples of each covariate's `unit`."""
     typical = jnp.exp(jnp.sum(weights[..., None] * jnp.log(jnp.minimum(bandwidth, 3)), 0).mean(0))
     return Description(typical * unit, jnp.sum(weights * leverage), scatter.value)

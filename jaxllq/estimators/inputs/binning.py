@@ -17,9 +17,13 @@ def with_offset_as_exposure(family: Family, sample: Sample) -> Sample:
     return sample._replace(y=sample.y / exposure, weight=sample.weight * exposure, offset=None)
 
 
-def can_bin(family: Family, sample: Sample) -> bool:
+def can_pool(family: Family, sample: Sample) -> bool:
     plain = sample.offset is None or isinstance(family, Poisson)
-    return family.poolable and plain and sample.x.high.shape[1] == 1 and sample.group is None
+    return family.poolable and plain and sample.group is None
+
+
+def can_bin(family: Family, sample: Sample) -> bool:
+    return can_pool(family, sample) and sample.x.high.shape[1] == 1
 
 
 def exact(x: Position) -> Any:
@@ -71,6 +75,36 @@ def pooled(sample: Sample, cells: int, logarithmic: bool) -> Sample:
         sums[0] > 0, sums[0], 1
     )
     return _as_rows(sample, centres, sums)
+
+
+def boxed(sample: Sample, most: int) -> Sample:
+    """Concrete rows pooled in at most `most` boxes of a grid over the covariates and any offset.
+
+    A box is one row, whose size is its total. The scatter between boxes thus gives the dispersion.
+    """
+    rows = jax.tree.map(lambda column: np.asarray(column[sample.weight > 0], float), sample)
+    columns = [*np.sum(jax.tree.leaves(rows.x), 0).T] + ([] if rows.offset is None else [rows.offset])
+    places = np.array([_place(column) for column in columns])
+    for count in np.geomspace(2 * most ** (1 / len(columns)), 1, 40).astype(int):
+        box = np.ravel_multi_index(tuple((places * count).astype(int)), [count] * len(columns))
+        used = np.bincount(box) > 0
+        if used.sum() <= most:
+            break
+    box = (np.cumsum(used) - 1)[box]
+    frequency: Any = np.ones(used.sum())
+    size: Any = np.bincount(box, rows.weight)
+    means: list[Any] = [np.bincount(box, rows.weight * column) / size for column in (rows.y, *columns)]
+    y, *centres = means
+    x, offset = (centres, None) if rows.offset is None else (centres[:-1], centres[-1])
+    dtype = sample.y.dtype
+    return cast(Sample(as_position("x", np.stack(x, 1), dtype), y, size, frequency, offset), dtype)
+
+
+def _place(column: np.ndarray) -> np.ndarray:
+    """From 0 to just under 1: the mean of a value's place by rank and by distance."""
+    values = np.unique(np.r_[column[:: 1 + len(column) // 2000], column.min(), column.max()])
+    by_rank = np.interp(column, values, np.linspace(0, 1, len(values)))
+    return (by_rank + (column - values[0]) / (np.ptp(values) or 1)) / (2 + 1e-9)
 
 
 def _columns(sample: Sample, scatter: bool) -> list[Any]:

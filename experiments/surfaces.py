@@ -1,0 +1,47 @@
+"""`smooth` in two covariates, beside mgcv's te(): python experiments/surfaces.py"""
+
+import numpy as np
+from measure import header, machine, row, run_r, timed
+from scipy.special import expit
+
+import jaxllq
+
+SHAPES = {
+    "plane": lambda a, b: 2 * a - b - 0.5,
+    "one wave": lambda a, b: np.sin(9 * a),
+    "wave and slope": lambda a, b: np.sin(7 * b) + a - 0.5,
+    "bump": lambda a, b: 2.5 * np.exp(-12 * ((a - 0.6) ** 2 + (b - 0.4) ** 2)) - 1,
+    "ridge": lambda a, b: np.sin(4 * (a + b)),
+}
+FAMILIES = {  # the mean from eta, and a draw from the mean
+    "gaussian": (lambda eta: eta, lambda rng, mean: rng.normal(mean, 0.4)),
+    "binomial": (lambda eta: expit(1.5 * eta), lambda rng, mean: rng.binomial(1, mean)),
+}
+SIZES = {200: 12, 1000: 6, 100_000: 1}  # rows, and the number of samples
+
+
+def compare(shape, family, n, count):
+    """The squared error over mgcv's, the coverage, and the seconds of each."""
+    rng, (mean, draw) = np.random.default_rng(n), FAMILIES[family]
+    at = rng.uniform(0.03, 0.97, (200, 2))
+    truth = mean(shape(*at.T))
+    samples = [{"x": x, "y": draw(rng, mean(shape(*x.T)))} for x in rng.uniform(size=(count, n, 2))]
+    ours = [jaxllq.smooth(**sample, family=family)(at) for sample in samples]
+    seconds = timed(lambda: jaxllq.smooth(**samples[0], family=family)(at), 1)[0]
+    theirs = run_r("surfaces.R", samples=samples, at=at, family=family)
+    errors = [
+        np.mean((np.array(means) - truth) ** 2)
+        for means in ([e.mean for e in ours], [t["mean"] for t in theirs])
+    ]
+    covered = np.mean([(low <= truth) & (truth <= high) for low, high in (e.interval() for e in ours)])
+    return errors[0] / errors[1], covered, seconds, np.median([t["seconds"] for t in theirs])
+
+
+if __name__ == "__main__":
+    print(machine(), "\n")
+    header("family", "n", *SHAPES, "least coverage", "jaxllq, s", "mgcv, s")
+    for family in FAMILIES:
+        for n, count in SIZES.items():
+            ratio, covered, *seconds = np.transpose([compare(s, family, n, count) for s in SHAPES.values()])
+            times = (f"{np.median(each):.2f}" for each in seconds)
+            row(family, f"{n:,}", *(f"{r:.2f}" for r in ratio), f"{covered.min():.0%}", *times)

@@ -1,0 +1,41 @@
+"""Each example in the manual finds what it says."""
+
+import runpy
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+
+def run(name):
+    with jax.numpy_rank_promotion("allow"):  # as other libraries need
+        return runpy.run_path(str(Path(__file__).parent.parent / "docs" / "examples" / f"{name}.py"))
+
+
+def test_an_irrelevant_covariate_is_switched_off():
+    found = run("bandwidths")
+    assert found["bandwidths"][:2].max() < 0.2 and found["bandwidths"][2] > 1
+    assert found["after"] < 0.7 * found["before"]
+
+
+def test_flax_learns_the_projection():
+    assert run("projection")["cosine"] > 0.97
+
+
+def test_nuts_agrees_with_quadrature():
+    found = run("posterior")
+    assert found["samples"].mean() == pytest.approx(found["mean"], abs=0.25 * found["sd"])
+    assert found["samples"].std() == pytest.approx(found["sd"], rel=0.2)
+
+
+def test_calibration_beats_both_baselines():
+    rmse = run("calibration")["rmse"]
+    assert rmse["local likelihood"] < min(rmse["isotonic"], rmse["sigmoid"])
+
+
+def test_the_potency_is_unbiased_and_the_bootstrap_has_its_spread():
+    found = run("potency")
+    assert np.median(found["repeated"]) == pytest.approx(4, rel=0.07)
+    assert np.log(found["bootstrap"]).std() == pytest.approx(np.log(found["repeated"]).std(), rel=0.25)
+    assert found["covered"] > 0.9
