@@ -6,7 +6,6 @@ import baek_theory
 import jax
 import numpy as np
 from baek_theory import centres, probabilities
-from matplotlib.figure import Figure
 from measure import HERE, markdown, run_r
 from scipy import stats
 
@@ -65,20 +64,6 @@ def rivals():
     }
 
 
-def coal_figure(folder):
-    data = jaxllq.datasets.coal_mine_intervals()
-    table = jaxllq.cell_probabilities(data.y)
-    figure = Figure(figsize=(7, 3.4), layout="constrained")
-    axes = figure.subplots()
-    axes.bar(data.x, data.y / data.y.sum(), 26, color="0.8", label="frequencies")
-    axes.errorbar(
-        data.x, table.probabilities, table.se, fmt=".-", linewidth=1, label="smoothed ± one standard error"
-    )
-    axes.set(xlabel="days between explosions", ylabel="probability of a 30-day cell")
-    axes.legend()
-    figure.savefig(folder / "baek-coal.png", dpi=90)
-
-
 def theory(folder):
     with jax.enable_x64():
         return baek_theory.report(SAMPLES, folder)
@@ -87,7 +72,6 @@ def theory(folder):
 if __name__ == "__main__":
     output = HERE / "output" / "baek"
     output.mkdir(parents=True, exist_ok=True)
-    coal_figure(output)
     parts = {"theory": lambda: theory(output), "rivals": rivals}
     for part in sys.argv[1:] or parts:
         for title, body in parts[part]().items():

@@ -25,8 +25,7 @@ def assay(key, mortality):
 repeated, fitted = jaxllq.replicate(assay, jax.random.key(0), 200, args=(truth,), progress=False)
 bootstrap, _ = jaxllq.replicate(assay, jax.random.key(1), 200, args=(fitted[0],), progress=False)
 margin = np.exp(1.96 * np.log(bootstrap).std())
-covered = np.mean((repeated / margin < 4) & (repeated * margin > 4))
-print(
-    f"relative potency {repeated[0]:.1f}, 95% interval {repeated[0] / margin:.1f} to {repeated[0] * margin:.1f}"
-)
+low, high = repeated / margin, repeated * margin
+covered = np.mean((low < 4) & (high > 4))
+print(f"relative potency {repeated[0]:.1f}, 95% interval {low[0]:.1f} to {high[0]:.1f}")
 print(f"intervals this wide hold the true value in {covered:.0%} of the assays")

@@ -5,7 +5,12 @@ from importlib import resources
 
 import numpy as np
 
-__all__ = ["Dataset", "coal_mine_intervals", "down_syndrome", "menarche"]
+__all__ = ["Dataset", "coal_mine_explosions", "coal_mine_intervals", "down_syndrome", "menarche"]
+
+_JARRETT = (
+    "Jarrett, R. G. (1979). A note on the intervals between coal-mining disasters. "
+    "Biometrika 66, 191-193. From the dates in R's boot::coal."
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,6 +41,12 @@ def menarche() -> Dataset:
     )
 
 
+def coal_mine_explosions() -> Dataset:
+    """`y` explosions that killed ten or more in British coal mines, in each year `x` from 1852 to 1961."""
+    description = "Explosions that killed ten or more in British coal mines (y), by year (x)."
+    return _load("coal_mine_explosions", description, _JARRETT)
+
+
 def coal_mine_intervals() -> Dataset:
     """A sparse table: `y` of 109 intervals between British coal-mine explosions fell in each 30-day cell.
 
@@ -45,8 +56,7 @@ def coal_mine_intervals() -> Dataset:
     return _load(
         "coal_mine_intervals",
         "Intervals between British coal-mine explosions (y), in 30-day cells (x), rebuilt from their dates.",
-        "Jarrett, R. G. (1979). A note on the intervals between coal-mining disasters. "
-        "Biometrika 66, 191-193. From the dates in R's boot::coal.",
+        _JARRETT,
     )
 
 
