@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 EXTRA ?= cuda13
 
-.PHONY: demo test lint accelerator
+.PHONY: demo test lint docs accelerator
 
 demo: .venv/installed
 	$(BIN)/python experiments/demo.py
@@ -15,6 +15,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

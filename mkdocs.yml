@@ -2,14 +2,14 @@ site_name: jaxllq
 site_description: Local likelihood smoothing in JAX
 strict: true
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
 validation:
   omitted_files: warn
   unrecognized_links: warn
   anchors: warn
 markdown_extensions:
+  - pymdownx.highlight:
+      use_pygments: false
   - pymdownx.superfences
   - pymdownx.snippets:
       base_path: docs

@@ -29,7 +29,12 @@ def speed():
         x, y = draw(n)
         calls = (lambda x=x, y=y: jaxllq.fit(x, y, AT, 0.05, **GAUSSIAN), lambda x=x, y=y: theirs(x, y, 0.05))
         times = (f"{1e3 * timed(call)[0]:.1f}" for call in calls)
-        row("a local line at 200 points", f"{n:,}", *times, f"{abs(calls[0]().mean - calls[1]().mean).max():.0e}")
+        row(
+            "a local line at 200 points",
+            f"{n:,}",
+            *times,
+            f"{abs(calls[0]().mean - calls[1]().mean).max():.0e}",
+        )
     for n in (100, 1000):
         x, y = draw(n)
         calls = (

@@ -2,23 +2,24 @@
 
 import re
 import runpy
-from pathlib import Path
 
 import jax
+import matplotlib.pyplot as plt
 import pytest
+from manual import DOCS, code
 
-ROOT = Path(__file__).parent.parent
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()
-]
+ROOT = DOCS.parent
+PAGES = [page for page in [ROOT / "README.md", *sorted(DOCS.glob("*.md"))] if code(page)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, monkeypatch):
-    monkeypatch.setattr(
-        jax.config, "update", lambda name, _: jax.config.values[name]
-    )  # leave the settings alone
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), {})
+    monkeypatch.setattr(jax.config, "update", lambda name, _: jax.config.values[name])  # change no setting
+    plt.switch_backend("agg")
+    exec(code(page), {})
+    for number in plt.get_fignums():
+        plt.figure(number).canvas.draw()
+    plt.close("all")
 
 
 def test_demo(capsys):

@@ -13,7 +13,7 @@ def run(name):
         return runpy.run_path(str(Path(__file__).parent.parent / "docs" / "examples" / f"{name}.py"))
 
 
-def test_an_irrelevant_covariate_is_switched_off():
+def test_an_irrelevant_covariate_is_switched_off(optimised):
     found = run("bandwidths")
     assert found["bandwidths"][:2].max() < 0.2 and found["bandwidths"][2] > 1
     assert found["after"] < 0.7 * found["before"]
@@ -34,7 +34,7 @@ def test_calibration_beats_both_baselines():
     assert rmse["local likelihood"] < min(rmse["isotonic"], rmse["sigmoid"])
 
 
-def test_the_potency_is_unbiased_and_the_bootstrap_has_its_spread():
+def test_the_potency_is_unbiased_and_the_bootstrap_has_its_spread(optimised):
     found = run("potency")
     assert np.median(found["repeated"]) == pytest.approx(4, rel=0.07)
     assert np.log(found["bootstrap"]).std() == pytest.approx(np.log(found["repeated"]).std(), rel=0.25)

@@ -16,6 +16,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import jaxllq
 from jaxllq.sklearn import LocalLikelihoodClassifier, LocalLikelihoodRegressor
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 
 @parametrize_with_checks([LocalLikelihoodRegressor(), LocalLikelihoodClassifier()])
 def test_the_standard_checks(estimator, check):

@@ -197,7 +197,7 @@ def test_two_covariates():
     assert curve.bandwidth[1] / 50 > 5 * curve.bandwidth[0]
 
 
-def test_three_covariates_with_many_rows():
+def test_three_covariates_with_many_rows(optimised):
     rng = np.random.default_rng(8)
     x, at = rng.uniform(size=(50_000, 3)), rng.uniform(0.1, 0.9, (20, 3))
 

@@ -31,7 +31,7 @@ class Family:
         size: The argument of `fit` that gives each row's size: "trials", "exposure" or None.
         poolable: Whether the log-likelihood is linear in y, so that rows can be averaged for speed.
 
-    Example:
+    Examples:
         >>> class NegativeBinomial(Family):
         ...     shape: float
         ...     link = "log"
@@ -241,7 +241,7 @@ class Quasi(Family):
         link: "identity", "log", "logit", "probit", "cloglog" or a `Link`.
         variance: An elementwise JAX function of the mean, positive inside the mean's range.
 
-    Example:
+    Examples:
         >>> Quasi("log", lambda mean: mean**1.5).size
         'exposure'
     """

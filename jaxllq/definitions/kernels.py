@@ -22,7 +22,7 @@ class Kernel:
         function: An elementwise JAX function, positive at 0. It is called only within the support.
         support: The largest |u| with any weight; `math.inf` if there is none.
 
-    Example:
+    Examples:
         >>> cosine = Kernel(lambda u: 1 + jnp.cos(jnp.pi * u))
         >>> cosine(jnp.array([0.0, 2.0])).tolist()
         [1.0, 0.0]

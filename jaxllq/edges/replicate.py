@@ -47,7 +47,7 @@ def replicate(
     Returns:
         The same pytree, of NumPy arrays with the replicates on axis 0. Every process gets all of them.
 
-    Example:
+    Examples:
         >>> def largest(key, scale):
         ...     return scale * jax.random.normal(key, (10,)).max()
         >>> replicate(largest, jax.random.key(0), 500, args=(2.0,), progress=False).shape

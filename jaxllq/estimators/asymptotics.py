@@ -71,7 +71,7 @@ def moments(
 ) -> Moments:
     """The moments of `equivalent_kernel`.
 
-    Example:
+    Examples:
         >>> [round(float(value), 4) for value in moments(kernel="epanechnikov")]
         [0.2, 0.6]
     """

@@ -70,7 +70,7 @@ def fit(
             `Status.INVALID_INPUT`.
         TypeError: If an argument is of the wrong kind.
 
-    Example:
+    Examples:
         >>> import jaxllq
         >>> data = jaxllq.datasets.menarche()
         >>> result = jaxllq.fit(data.x, data.y, 13.0, 2.0, trials=data.trials, family="binomial")

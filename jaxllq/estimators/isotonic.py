@@ -35,7 +35,7 @@ def isotonic(y: Values, *, weights: Values | None = None, increasing: bool = Tru
     Returns:
         Shape `(n,)`. Traced values that are not allowed make it all NaN.
 
-    Example:
+    Examples:
         >>> isotonic([1, 4, 2, 5]).tolist()
         [1.0, 3.0, 3.0, 5.0]
     """

@@ -42,7 +42,7 @@ def nearest_neighbor_bandwidth(
         The broadcast shape of `at` and `span`, in the units of `x`; `(..., d)` if `x` is `(n, d)`.
         Traced values that are not allowed give NaN.
 
-    Example:
+    Examples:
         >>> nearest_neighbor_bandwidth([0, 1, 2, 10], [0, 10], 0.5).tolist()
         [1.0, 8.0]
     """

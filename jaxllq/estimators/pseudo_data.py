@@ -96,7 +96,7 @@ def pseudo_data(
         kernel: Of the pilot fits.
         shrinkage: Of the pilot fits.
 
-    Example:
+    Examples:
         >>> data = pseudo_data([0.0, 0.1, 0.9, 1.0], [0, 0, 1, 1], 0.35)
         >>> int(data.count), data.x[4:7].round(2).tolist()
         (6, [0.21, 0.33, 0.44])

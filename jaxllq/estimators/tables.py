@@ -107,7 +107,7 @@ def cell_probabilities(
         normalize: Whether to divide by the sum.
         shrinkage: As in `fit`.
 
-    Example:
+    Examples:
         >>> table = cell_probabilities([0, 1, 0, 2, 3, 1, 0, 2, 0, 1], 0.45)
         >>> print(f"{table.probabilities.sum():.3f}", table.probabilities.min() > 0)
         1.000 True

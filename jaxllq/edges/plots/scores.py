@@ -34,6 +34,7 @@ def plot_score(bandwidths: Values, scores: Values, ax: "Axes | None" = None, **s
     ax = given_or_new(ax)
     prepare(ax.xaxis, widths, "bandwidth")
     ax.set(xscale="log", ylabel=ax.get_ylabel() or "cross-validated deviance")
+    ax.xaxis.set_major_formatter("{x:g}")
     x, best = along(ax.xaxis, widths), np.nanargmin(values)
     color = draw_line(ax, x, values, style)
     ax.plot(x[best], values[best], "o", color=color, label=f"lowest at {as_text(widths[best], 3)}")

@@ -53,7 +53,7 @@ def smooth(
         x_scale: "log" smooths in log x, with x = 0 one typical step below the lowest positive value.
             Inputs and results stay in the units of `x`.
 
-    Example:
+    Examples:
         >>> import jaxllq
         >>> data = jaxllq.datasets.menarche()
         >>> curve = jaxllq.smooth(data.x, data.y, trials=data.trials, family="binomial")
