@@ -63,6 +63,8 @@ def test_frames_are_matched_by_name(frame):
             assert_array_equal(fit(x, frame({"y": Y}), at, bandwidth, degree=0, **BINARY).mean, expected)
     with pytest.raises(ValueError, match="`at` needs one column named 'age'"):
         fit(x, Y, frame({"dose": X, "years": Z}), 2, **BINARY)
+    with pytest.raises(ValueError, match="`at` is a frame of 2"):
+        fit(x["dose"], Y, x, 2, **BINARY)
     with pytest.raises(TypeError, match=r"`x\['site'\]`.*holds text"):
         fit(frame({"dose": X, "site": ["a"] * 18}), Y, [0, 0], 2, **BINARY)
     with pytest.raises(ValueError, match="`x` is NaN at row 1"):
@@ -73,6 +75,10 @@ def test_frames_are_matched_by_name(frame):
 def test_digits_in_text_are_not_read_as_numbers(column):
     with pytest.raises(TypeError, match="`y` must hold real numbers, but holds text"):
         fit([0, 1], column(["0", "1"]), 0, 1, **BINARY)
+
+
+def test_a_column_keeps_its_precision(float64):
+    assert fit(np.float32(X), pd.Series(1.0 * Y), 3, 9, degree=0, **BINARY).mean.dtype == np.float64
 
 
 def test_a_tally_is_not_taken_for_a_table():

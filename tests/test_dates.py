@@ -88,6 +88,10 @@ def test_a_curve_answers_in_dates(compilations):
     assert_allclose(np.r_[dated.se, curve.bandwidth] / DAY, np.r_[doses.se, plain.bandwidth], rtol=1e-6)
     assert abs(curve.grid()[0] - START) < np.timedelta64(1, "s") and "2024-02-01" in curve.summary()
     assert_allclose(jax.jit(lambda curve: curve(DATES).mean)(curve), means, rtol=1e-6)
+    other = smooth(pd.Series(DATES + 5, name="later"), pl.Series("m", Y), **COUNTS)
+    assert jax.tree.structure(other) == jax.tree.structure(curve)  # so they stack, and share programs
+    zoned = smooth(pd.DatetimeIndex(DATES).tz_localize("Asia/Tokyo"), Y, **COUNTS)
+    assert "2024-02-01" in zoned.summary()
     with pytest.raises(TypeError, match="date or a time span, which JAX cannot trace"):
         jax.eval_shape(lambda curve: curve.bandwidth, curve)
 
@@ -112,6 +116,7 @@ def test_a_date_beside_a_number(frame):
         ({"bandwidth": 30}, "`x` holds dates, so `bandwidth` must be a time span"),
         ({"bandwidth": -DAY}, "`bandwidth` is -1.*positive"),
         ({"bandwidth": "30D"}, "`bandwidth`.*text"),
+        ({"bandwidth": [20 * DAY, 20]}, "`bandwidth` mixes"),
         ({"at": 3}, "`at` must be dates"),
         ({"at": DAY}, "`at` must be dates.*not time spans"),
         ({"x": DAYS}, "`x` holds numbers, so `at` must be numbers"),

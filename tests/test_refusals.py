@@ -31,6 +31,8 @@ BAD_CALLS = [
     ({"y": [0, None, 1]}, "`y` is NaN at row 1"),
     ({"y": np.ma.masked_array([0, 1, 1], [0, 0, 1])}, "`y` is NaN at row 2"),
     ({"y": [0, -2, 1], "family": "poisson"}, "`y` is -2 at row 1.*at least 0"),
+    ({"family": "gaussian", "y": 1e9 + np.array([1, 20, 3])}, "`y` varies by 19.*Subtract its level"),
+    ({"family": "gaussian", "y": [0, 1e20, 0]}, "float32 cannot hold"),
     ({"family": "gamma"}, "`y` is 0 at row 0.*positive"),
     ({"family": "poisson", "exposure": [1, 0, 1]}, "`y` is 1 at row 1.*`exposure` is 0"),
     ({"y": [0, 1]}, r"`y` has shape \(2,\), but `x` has length 3"),

@@ -70,6 +70,13 @@ def test_relative_weights_have_no_scale():
     assert_array_equal(*(model.predict_proba(new) for model in fits))
 
 
+def test_population_weights_are_not_taken_for_evidence():
+    rng, x, _ = draw(5)
+    model = LocalLikelihoodRegressor().fit(x, rng.normal(x.sum(1)), rng.integers(50, 500, 200))
+    assert len(model.terms_) <= 1
+    assert abs(model.predict([[1e9, 0, 0, 0, 0]])[0]) < 5
+
+
 @pytest.mark.parametrize(
     "options, message",
     [

@@ -197,6 +197,41 @@ def test_two_covariates():
     assert curve.bandwidth[1] / 50 > 5 * curve.bandwidth[0]
 
 
+@pytest.mark.parametrize("design", ["outlier", "skewed", "constant", "factorial"])
+def test_awkward_designs_in_two_covariates(design):
+    rng = np.random.default_rng(10)
+    u = rng.uniform(size=(200, 2))
+    x, truth = u.copy(), 20 * wave(u[:, 0])
+    if design == "outlier":
+        x[0, 0] = -9999
+    elif design == "skewed":
+        x = np.exp(8 * u)
+    elif design == "constant":
+        x[:, 1] = 3
+    else:
+        x = (3 * u).astype(int)
+        truth = np.array([[20, 90, 10], [50, 10, 70], [10, 50, 20]])[*x.T]
+    curve = smooth(x, rng.poisson(truth), family="poisson")
+    low, high = curve.interval(x[1:])
+    assert np.mean(abs(curve(x[1:]).mean / truth[1:] - 1)) < 0.06 and curve.dispersion < 1.5
+    assert np.mean((low < truth[1:]) & (truth[1:] < high)) > 0.75
+
+
+def test_pooled_boxes_keep_the_dispersion(optimised):
+    rng = np.random.default_rng(11)
+    x = rng.integers(0, 2, (30_000, 2))
+    curve = smooth(x, rng.normal(3.0 * (x[:, 0] != x[:, 1])), family="gaussian")
+    assert_allclose(curve.dispersion, 1, rtol=0.05)
+    assert_allclose(curve([[0, 0], [0, 1], [1, 0], [1, 1]]).mean, [0, 3, 3, 0], atol=0.05)
+
+
+def test_intervals_for_noise_stay_among_the_data():
+    x = np.linspace(0, 1, 200)
+    for y in np.random.default_rng(12).normal(size=(100, 200)):
+        low, high = smooth(x, y, family="gaussian").interval(AT)
+        assert y.min() < low.min() and high.max() < y.max()
+
+
 def test_three_covariates_with_many_rows(optimised):
     rng = np.random.default_rng(8)
     x, at = rng.uniform(size=(50_000, 3)), rng.uniform(0.1, 0.9, (20, 3))
@@ -223,6 +258,7 @@ def test_many_rows_keep_their_control_and_their_low_doses():
 @pytest.mark.parametrize(
     "change, message",
     [
+        ({"weights": [0.3, 0.3, 0.4]}, "`weights` are frequencies"),
         ({"monotone": True}, "`monotone` must be"),
         ({"x_scale": "log10"}, "`x_scale` must be"),
         ({"x_scale": "log"}, '`x` is -1 at row 0.*x_scale="log"'),

@@ -1,5 +1,7 @@
 """Numbers, dates and time spans as short text."""
 
+import datetime
+import zoneinfo
 from typing import Any
 
 import numpy as np
@@ -27,12 +29,22 @@ def as_text(value: Any, digits: int) -> str:
 
 
 def as_labels(points: np.ndarray, zone: Any) -> list[str]:
-    """For increasing points, with enough digits to tell them apart."""
+    """For increasing points, with enough digits to tell them apart. Dates are shown in their `zone`."""
     if points.dtype.kind == "M":
         unit: Any = SPANS[span_unit(points[1] - points[0])]
-        text = np.datetime_as_string(points, "m" if unit == "h" else unit)
-        return [label.replace("T", " ") + ("" if zone in (None, NAIVE) else " UTC") for label in text]
+        if zone not in (None, NAIVE):
+            zone = zoneinfo.ZoneInfo(zone) if isinstance(zone, str) else zone
+            instants = (point.replace(tzinfo=datetime.UTC) for point in points.astype("M8[us]").tolist())
+            points = points + np.array(
+                [instant.astimezone(zone).utcoffset() for instant in instants], "m8[us]"
+            )
+        # A thousandth of the unit is added, lest a rounding error should print as the day before.
+        text = np.datetime_as_string(
+            points + np.timedelta64(1, unit).astype("m8[us]") // 1000, "m" if unit == "h" else unit
+        )
+        return [label.replace("T", " ") for label in text]
     if points.dtype.kind == "m":
         return [f"{number:.6g} {span_unit(points)}" for number in in_unit(points, span_unit(points))]
+    points = np.where(abs(points) < 1e-5 * np.diff(points).min(), 0, points)
     remote = abs(points).max() / (np.ptp(points) or np.inf)
     return [as_text(point, 6 if remote < 1e3 else 4 + int(np.log10(remote))) for point in points]

@@ -46,8 +46,8 @@ def nearest_neighbor_bandwidth(
         >>> nearest_neighbor_bandwidth([0, 1, 2, 10], [0, 10], 0.5).tolist()
         [1.0, 8.0]
     """
-    x, units = read_units(x)
     dtype = precision(x, at, span, trials, weights)
+    x, units = read_units(x)
     design = read_design(x, weights, trials, "trials", dtype)
     position, at_valid = read_at(at, units, dtype)
     span = as_numbers("span", span, dtype)

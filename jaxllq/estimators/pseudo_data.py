@@ -103,8 +103,8 @@ def pseudo_data(
     """
     if method not in METHODS:
         raise ValueError(f"`method` must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
-    x, units = read_units(x)
     dtype = precision(x, y, bandwidth, trials, weights)
+    x, units = read_units(x)
     sample, valid = read_sample(x, y, FAMILIES["binomial"], dtype, trials=trials, weights=weights)
     count, covariates = sample.x.high.shape
     if covariates > 1:

@@ -17,6 +17,7 @@ from jaxllq.estimators.asymptotics import balancing_bandwidth, read_method
 from jaxllq.estimators.automatic.curve import evaluate
 from jaxllq.estimators.automatic.ladder import TABLES
 from jaxllq.estimators.automatic.line import resolution
+from jaxllq.estimators.automatic.rows import in_cells
 from jaxllq.estimators.automatic.smooth import smooth_sample
 from jaxllq.estimators.automatic.table import Plan
 from jaxllq.estimators.inputs.arrays import (
@@ -253,10 +254,7 @@ def _fits(model: Model, table: Sample, width: Array, tilt: Array | None = None) 
     # A window of more than _WIDTH cells sees them pooled into blocks, which keeps the time linear.
     reach = lax.stop_gradient(width[0]) * (model.kernel.support if math.isfinite(model.kernel.support) else 6)
     size = jnp.ceil(jnp.minimum(2 * reach, count) / (_WIDTH - 4)).astype(int)
-    block = jnp.arange(count) // size
-    sums = jnp.stack([table.weight, table.weight * table.x.high[:, 0], table.y], 1)
-    cells, x, y = jax.ops.segment_sum(sums, block, count, indices_are_sorted=True).T
-    blocks = Sample(Position((x / cells.clip(1))[:, None]), y / cells.clip(1), cells, cells, None)
+    blocks = in_cells(table, jnp.arange(count) // size, count)
     first = jnp.maximum(jnp.floor((jnp.arange(count) - reach) / size), 0).astype(int)
     return fit_points(model._replace(width=Width(_WIDTH)), blocks, points._replace(first=first))
 

@@ -26,8 +26,10 @@ class Additive:
     terms: dict[tuple[int, ...], Term]  # by their columns, where () is the index
     linear: Pipeline | None = None
     index: Pipeline | None = None  # the ridge regression before any term was added
+    limits: tuple = (-np.inf, np.inf)  # of each column, beyond which eta stays level
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
+        x = np.clip(x, *self.limits)
         eta = np.zeros(len(x)) if self.linear is None else self.linear.predict(x)
         x = _with_index(x, self.index)
         return eta + sum(term(x[:, _columns(key)]) for key, term in self.terms.items())
@@ -75,7 +77,9 @@ def fit_additive(smoother: Smoother, rows: Rows, most: int) -> Additive:
     if len(terms) > 1:
         for key in [key for key in terms if len(key) <= 2]:
             refit(key)
-    return Additive(terms, linear, index if () in terms else None)
+    margin = np.ptp(rows.x, 0) / 4
+    limits = rows.x.min(0) - margin, rows.x.max(0) + margin
+    return Additive(terms, linear, index if () in terms else None, limits)
 
 
 def _columns(key: tuple[int, ...]) -> list[int]:

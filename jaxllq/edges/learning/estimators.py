@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 import jax
 import numpy as np
 from scipy.special import log_expit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -44,9 +44,7 @@ class _LocalLikelihood(BaseEstimator):
             raise ValueError(f"`max_covariates` must be a positive integer, not {self.max_covariates!r}.")
         options = {"degree": self.degree, "kernel": self.kernel, "shrinkage": self.shrinkage}
         smoother = Smoother(family, self._read_bandwidth(), self.monotone, options)
-        # Copies become frequencies and the order is fixed, so that neither can change the result.
-        table, copy = np.unique(np.c_[X, y][weights > 0], axis=0, return_inverse=True)
-        rows = Rows(table[:, :-1], table[:, -1], np.bincount(copy.ravel(), weights[weights > 0]))
+        rows = _distinct_rows(X, y, weights, relative=is_classifier(self) or family.size is None)
         return fit_additive(smoother, rows, self.max_covariates)
 
     def _read_bandwidth(self) -> Any:
@@ -80,7 +78,8 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalLikelihood):
     in pairs or triples, or in the linear predictor.
 
     Args:
-        family: As in `fit`. A binomial `y` is a proportion, with the trials as its `sample_weight`.
+        family: As in `fit`. For "binomial" or "poisson", `y` is a proportion or a rate, and
+            `sample_weight` is its trials or exposure.
         bandwidth: None is `smooth`. A number, or one for each column, is `fit` in the units of `X`.
             "cv" is `select_bandwidth`, and so is None if `degree`, `kernel` or `shrinkage` is set.
         degree: As in `fit`, where None is 1.
@@ -109,13 +108,15 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalLikelihood):
         super().__init__(bandwidth=bandwidth, monotone=monotone, max_covariates=max_covariates, **options)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Whole `sample_weight`s are frequencies. Others are relative, and are scaled to a mean of 1."""
+        """A `sample_weight` of 2 is the row written twice."""
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
         family, weights = read_family(self.family), _read_weights(sample_weight, len(y))
         read_sample(X, y, family, _FLOAT, trials=None, weights=weights)  # names a bad row in the user's order
-        # JAX's float32 would lose the digits of a response that is far from 0.
-        self._level = np.median(np.unique(y[weights > 0])) if family == FAMILIES["gaussian"] else 0.0
-        self._family, self._model = family, self._fit(X, y - self._level, weights, family)
+        self._family, self._level, self._scale = family, 0.0, 1.0
+        if family == FAMILIES["gaussian"]:  # JAX's float32 would lose the digits of a response far from 0
+            values = np.unique(y[weights > 0]).astype(float)
+            self._level, self._scale = np.median(values), np.ptp(values) or 1e-30
+        self._model = self._fit(X, (y - self._level) / self._scale, weights, family)
         self.terms_ = [*self._model.terms]
         return self
 
@@ -123,7 +124,7 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalLikelihood):
         """The mean at each row."""
         X = self._read_points(X)
         mean = call_at_points(_means, self._family, None, self._model(X), (len(X),))
-        return self._level + np.asarray(mean, float)
+        return self._level + self._scale * np.asarray(mean, float)
 
 
 class LocalLikelihoodClassifier(ClassifierMixin, _LocalLikelihood):
@@ -138,7 +139,7 @@ class LocalLikelihoodClassifier(ClassifierMixin, _LocalLikelihood):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Whole `sample_weight`s are frequencies. Others are relative, and are scaled to a mean of 1."""
+        """A `sample_weight` of 2 is the row written twice."""
         X, y = validate_data(self, X, y, dtype=float)
         check_classification_targets(y)
         weights = _read_weights(sample_weight, len(y))
@@ -168,7 +169,20 @@ def _read_weights(sample_weight: Any, count: int) -> np.ndarray:
     weights = read_amount("sample_weight", sample_weight, count, _FLOAT, against="y")[0]
     if not weights.any():
         raise ValueError("Every `sample_weight` is zero. At least one must be positive.")
-    return weights if np.all(weights % 1 == 0) else weights / weights[weights > 0].mean()
+    return weights
+
+
+def _distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, *, relative: bool) -> Rows:
+    """Copies become weights and the order is fixed, so that neither can change the result."""
+    table, copy = np.unique(np.c_[X, y][weights > 0], axis=0, return_inverse=True)
+    x, weight = table[:, :-1], np.bincount(copy.ravel(), weights[weights > 0])
+    if relative and np.any(weights % 1):
+        weight = weight / weights[weights > 0].mean()
+    elif relative and len(x) >= 20 and np.all(np.any(x[1:] != x[:-1], 1)):
+        weight = (
+            weight / weight.mean()
+        )  # real replicates would differ somewhere, so these are not further evidence
+    return Rows(x, table[:, -1], weight)
 
 
 @jax.jit

@@ -34,7 +34,8 @@ class Screen:
         found: dict[tuple[int, ...], float] = {}
         for order, (degree, count) in list(_ORDERS.items())[: self.most]:
             columns = np.sort(self.ranking[:count]) if count else np.flatnonzero(self.basis[..., 1].any(0))
-            if len(columns) >= order:
+            # A triple is slow to fit, so it is tried only when nothing smaller is left.
+            if len(columns) >= order and not (order == 3 and found):
                 squares = _products(self.basis[:, columns, :degree], order, score, variances)
                 # The lowest degrees are also tested alone, which has more power where they suffice.
                 evidence = np.maximum(_evidence(squares[:, : 3 if order == 1 else 1]), _evidence(squares))
@@ -42,7 +43,7 @@ class Screen:
                 found |= zip(
                     (() if key == (self.covariates,) else key for key in keys), evidence, strict=True
                 )
-        found = {key: evidence for key, evidence in found.items() if evidence > 0 and key not in taken}
+                found = {key: value for key, value in found.items() if value > 0 and key not in taken}
         return max(found, key=found.__getitem__, default=None)
 
 

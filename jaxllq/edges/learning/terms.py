@@ -12,8 +12,9 @@ from jaxllq.definitions.families import Family, Gaussian
 from jaxllq.estimators.automatic.smooth import smooth
 from jaxllq.estimators.cross_validation import select_bandwidth
 from jaxllq.estimators.fit import fit
-from jaxllq.estimators.inputs.binning import Position, Sample, boxed
+from jaxllq.estimators.inputs.binning import boxed
 from jaxllq.estimators.inputs.padding import pad, padded_length
+from jaxllq.estimators.inputs.rows import read_sample
 
 Term = Callable[[np.ndarray], np.ndarray]
 
@@ -47,7 +48,7 @@ class Smoother:
         # `smooth` pools rows itself, but not with an offset.
         slow = not given and (self.bandwidth == "cv" or data["offset"] is not None)
         if slow and len(rows.y) > most and self.family.poolable:
-            data = _boxed(self.family, most, **data)
+            data = _boxed(self.family, most, data)
         length = padded_length(len(data["y"]), SMALLEST)
         data = {name: pad(column, length, absent=True) for name, column in data.items() if column is not None}
         data["family"] = self.family
@@ -58,12 +59,13 @@ class Smoother:
         return functools.partial(_eta, functools.partial(fit, **data, bandwidth=bandwidth))
 
 
-def _boxed(family: Family, most: int, x: Any, y: Any, weights: Any, offset: Any) -> dict[str, Any]:
-    boxes = boxed(Sample(Position(x), y, weights, weights, offset), most)
-    data = {"x": boxes.x.high, "offset": boxes.offset}
-    if family.size is None:
+def _boxed(family: Family, most: int, data: dict[str, Any]) -> dict[str, Any]:
+    sample = read_sample(family=family, dtype=np.dtype(float), trials=None, **data)[0]
+    boxes = boxed(sample, most, 0)
+    data, total = {"x": boxes.x.high, "offset": boxes.offset}, boxes.y * boxes.weight
+    if family.size is None or total.max() <= 1:  # such totals would be refused as proportions
         return data | {"y": boxes.y, "weights": boxes.weight}
-    return data | {"y": boxes.y * boxes.weight, family.size: boxes.weight}
+    return data | {"y": total, family.size: boxes.weight}
 
 
 def tabulated(term: Term, x: np.ndarray) -> Term:

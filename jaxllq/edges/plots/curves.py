@@ -1,13 +1,15 @@
 """An automatic fit over its data."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
 from jaxllq.definitions.families import Family
 from jaxllq.edges.plots.axes import along, dot_areas, draw_line, given_or_new, legend, prepare
-from jaxllq.estimators.automatic.curve import Curve, Source, Status
+from jaxllq.estimators.automatic.curve import Curve, Rows, Source
+from jaxllq.estimators.results import Estimate, Status
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,22 +19,17 @@ _MEANS = {"trials": "probability", "exposure": "rate", None: "mean"}
 _FAINT: dict[str, Any] = {"color": "0.5", "alpha": 0.16, "linewidth": 0, "zorder": 0}
 
 
-class _Rows(NamedTuple):
-    x: np.ndarray  # (n, d), as numbers
-    y: np.ndarray  # per unit of size
-    size: np.ndarray
-    offset: np.ndarray
-
-
 def plot_line(
-    curve: Curve, source: Source, logarithmic: bool, ax: "Axes | None", level: float, style: dict
+    curve: Curve,
+    evaluate: Callable[[np.ndarray], Estimate],
+    source: Source,
+    logarithmic: bool,
+    ax: "Axes | None",
+    level: float,
+    style: dict,
 ) -> "Axes":
-    units, rows, grid = source.units, _rows(source), curve.grid(400)
+    units, rows, grid = source.units, source.rows(), curve.grid(400)
     (unit,) = units.each
-
-    def evaluate(points: np.ndarray) -> Any:
-        return curve(points[:, None] if units.has_axis else points)
-
     estimate = evaluate(grid)
     mean, (low, high) = np.asarray(estimate.mean), np.asarray(estimate.interval(level))
     ax = given_or_new(ax)
@@ -40,7 +37,7 @@ def plot_line(
     def placed(numbers: np.ndarray) -> np.ndarray:
         return along(ax.xaxis, units.from_numbers(numbers))
 
-    prepare(ax.xaxis, grid, "x" if unit.name is None else unit.name, unit.zone)
+    prepare(ax.xaxis, grid, units.labels[0], unit.zone)
     ax.set_ylabel(ax.get_ylabel() or _mean_label(curve.family, source))
     x, at = rows.x[:, 0], along(ax.xaxis, grid)
     if logarithmic and x.max() > 0:
@@ -51,7 +48,8 @@ def plot_line(
 
     binary = curve.family.size == "trials" and np.all(np.isin(rows.y, (0, 1)))
     bin_of = _bins(rows, curve.family, int(curve.rows))
-    centre, observed, size = _pool(rows, bin_of, curve.family, lambda: evaluate(units.from_numbers(x)).eta)
+    eta = evaluate(units.from_numbers(x)).eta if rows.offset.any() else None
+    centre, observed, size = _pool(rows, bin_of, curve.family, eta)
     # An interval that runs far away, as a rate's does in a gap, must not flatten the curve.
     shown, extent = np.r_[mean, observed, np.median(low), np.median(high)], ax.dataLim.frozen()
     ax.fill_between(at, low, high, alpha=0.2, label=f"{100 * level:g}% interval", **tint)
@@ -73,14 +71,14 @@ def plot_line(
 
 
 def plot_surface(curve: Curve, source: Source, ax: "Axes | None", style: dict) -> "Axes":
-    units, rows = source.units, _rows(source)
+    units, rows = source.units, source.rows()
     edges = np.linspace(rows.x.min(0), rows.x.max(0), 40)
     estimate = curve(units.from_numbers(np.stack(np.meshgrid(*edges.T), -1)))
     ax = given_or_new(ax)
     grid, dots = [], []
     for j, (axis, unit) in enumerate(zip((ax.xaxis, ax.yaxis), units.each, strict=True)):
         points = unit.from_numbers(edges[:, j], False)
-        prepare(axis, points, f"x[:, {j}]" if unit.name is None else unit.name, unit.zone)
+        prepare(axis, points, units.labels[j], unit.zone)
         grid.append(along(axis, points))
         dots.append(along(axis, unit.from_numbers(rows.x[:: 1 + len(rows.y) // MOST_DOTS, j], False)))
 
@@ -90,22 +88,17 @@ def plot_surface(curve: Curve, source: Source, ax: "Axes | None", style: dict) -
     sparse = np.asarray(estimate.status) != Status.OK
     if sparse.any():
         ax.contourf(*grid, sparse, [0.5, 1.5], colors=[(1, 1, 1, 0.5)], hatches=["//"])
-    ax.scatter(dots[0], dots[1], s=9, color="white", edgecolors="black", linewidths=0.4)
+    ax.scatter(dots[0], dots[1], s=9, color="white", edgecolors="black", linewidths=0.4, clip_on=False)
     return ax
-
-
-def _rows(source: Source) -> _Rows:
-    """Those that are present, in the order of the first covariate."""
-    sample = jax.tree.map(lambda column: np.asarray(column, float), source.sample)
-    x = np.sum(jax.tree.leaves(sample.x), 0)
-    rows = _Rows(x, sample.y, sample.weight, 0 * sample.y if sample.offset is None else sample.offset)
-    order = np.argsort(x[:, 0])
-    return jax.tree.map(lambda column: column[order[sample.weight[order] > 0]], rows)
 
 
 def _mean_label(family: Family, source: Source) -> str:
     mean = _MEANS[family.size]
-    return mean if source.response is None else source.response + f" ({mean})" * (family.size is not None)
+    return (
+        mean
+        if source.units.response is None
+        else source.units.response + f" ({mean})" * (family.size is not None)
+    )
 
 
 def _use_log_scale(ax: "Axes", doses: np.ndarray) -> None:
@@ -117,7 +110,7 @@ def _use_log_scale(ax: "Axes", doses: np.ndarray) -> None:
     ax.set_xscale("symlog", linthresh=doses[1], linscale=max(step, np.log10(doses[-1] / doses[1]) / 10))
 
 
-def _bins(rows: _Rows, family: Family, given: int) -> np.ndarray:
+def _bins(rows: Rows, family: Family, given: int) -> np.ndarray:
     """Each row's dot. Rows that are too coarse or too many to read are pooled with their neighbours."""
     binomial = family.size == "trials"
     events = rows.size * np.minimum(rows.y, 1 - rows.y if binomial else np.inf)
@@ -133,16 +126,15 @@ def _bins(rows: _Rows, family: Family, given: int) -> np.ndarray:
     return np.unique(np.arange(len(values)) * dots // len(values) + jumps, return_inverse=True)[1][tie]
 
 
-def _pool(rows: _Rows, bin_of: np.ndarray, family: Family, fitted: Any) -> tuple[np.ndarray, ...]:
-    """Each bin's centre, mean and size. As on the curve, the mean is at offset 0."""
+def _pool(rows: Rows, bin_of: np.ndarray, family: Family, eta: Any) -> tuple[np.ndarray, ...]:
+    """Each bin's centre, mean and size. As on the curve, the mean is at offset 0, judged from `eta`."""
     size = np.bincount(bin_of, rows.size)
 
     def average(column: Any) -> np.ndarray:
         return np.bincount(bin_of, rows.size * np.asarray(column)) / size
 
     observed = average(rows.y)
-    if rows.offset.any():
-        eta = fitted()
+    if eta is not None:
         seen, with_offset, without = (
             family.eta(family.inside(jax.numpy.asarray(mean)))
             for mean in (

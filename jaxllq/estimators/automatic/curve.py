@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,11 +17,12 @@ from jaxllq.estimators.automatic.plane import Plane
 from jaxllq.estimators.automatic.surface import Surface
 from jaxllq.estimators.automatic.table import Table
 from jaxllq.estimators.inputs.arrays import Values, as_numbers, cast, is_finite, is_traced, keep, require
+from jaxllq.estimators.inputs.binning import whole
 from jaxllq.estimators.inputs.padding import call_at_points
 from jaxllq.estimators.inputs.points import Points, flatten_points, read_at
 from jaxllq.estimators.inputs.units import Units
 from jaxllq.estimators.labels import as_labels, as_text
-from jaxllq.estimators.results import STATIC, Estimate, as_estimate, normal_quantile, read_level
+from jaxllq.estimators.results import Estimate, as_estimate, normal_quantile, read_level
 from jaxllq.solver.problem import Position, Sample
 from jaxllq.solver.status import Status
 
@@ -44,14 +45,26 @@ class CurveEstimate(Estimate):
         return self._between(weighting.margins, z, self.lean)
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, eq=False)
-class Source:
+class Source(NamedTuple):
     """What a curve was fitted to."""
 
     sample: Sample
-    units: Units = dataclasses.field(metadata=STATIC)
-    response: str | None = dataclasses.field(metadata=STATIC)  # the name of y
+    units: Units
+
+    def rows(self) -> "Rows":
+        """Those that are present, in the order of the first covariate. Not under `jit`."""
+        sample = _in_float64(self.sample)
+        offset = 0 * sample.y if sample.offset is None else sample.offset
+        rows = Rows(whole(sample.x), sample.y, sample.weight, offset)
+        order = np.argsort(rows.x[:, 0])
+        return jax.tree.map(lambda column: column[order[rows.size[order] > 0]], rows)
+
+
+class Rows(NamedTuple):
+    x: np.ndarray  # (n, d), as numbers
+    y: np.ndarray  # per unit of size
+    size: np.ndarray
+    offset: np.ndarray
 
 
 @jax.tree_util.register_dataclass
@@ -87,8 +100,7 @@ class Curve:
 
     def __call__(self, at: Values) -> Estimate:
         """The curve at `at`, with a standard error that allows for smoothing bias. It is differentiable."""
-        point, valid, shape = self._read(at, self._source.units)
-        return call_at_points(evaluate, self._core, None, (point.at, valid), shape)
+        return self._evaluate(at, self._source.units)
 
     def interval(self, at: Values, level: ArrayLike = 0.95) -> tuple[Array, Array]:
         """The pointwise interval `(low, high)` for the mean."""
@@ -148,9 +160,9 @@ class Curve:
         ]
         if isinstance(self._shape, Table):
             lines += [f"Constrained to be {self._shape.monotone}"] * (self._shape.monotone is not None)
-            at, (unit,) = self.grid(7), self._source.units.each
-            estimate = self(at[:, None] if self._source.units.has_axis else at)
-            places = ["x" if unit.name is None else str(unit.name), *as_labels(at, unit.zone)]
+            at, units = self.grid(7), self._source.units
+            estimate = self._along(at)
+            places = [units.labels[0], *as_labels(at, units.each[0].zone)]
             heading, *places = (place.rjust(max(12, *map(len, places))) for place in places)
             lines += ["", f"{heading} {'mean':>10}   95% interval"]
             for x, mean, low, high, status in zip(
@@ -178,7 +190,7 @@ class Curve:
                 "A plot needs one or two covariates. Evaluate the curve along one, and plot that."
             )
         if isinstance(self._shape, Table):
-            return curves.plot_line(self, self._source, self._logarithmic, ax, level, style)
+            return curves.plot_line(self, self._along, self._source, self._logarithmic, ax, level, style)
         return curves.plot_surface(self, self._source, ax, style)
 
     def grid(self, count: int = 200) -> np.ndarray:
@@ -205,6 +217,14 @@ class Curve:
     @property
     def _logarithmic(self) -> bool:
         return isinstance(self._shape, Table) and self._shape.axis.step is not None
+
+    def _evaluate(self, at: Values, units: Units) -> Estimate:
+        point, valid, shape = self._read(at, units)
+        return call_at_points(evaluate, self._core, None, (point.at, valid), shape)
+
+    def _along(self, at: Values) -> Estimate:
+        """For one covariate, whether or not it had an axis."""
+        return self._evaluate(at, self._source.units.of_one())
 
     def _require_one(self) -> None:
         if np.ndim(self.effective_df):

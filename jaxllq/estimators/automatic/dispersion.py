@@ -47,8 +47,10 @@ def estimate(family: Family, sample: Sample, cluster: Array, eta: Array, leverag
     if family.free_dispersion:
         overall, freedom = prior.overall(family, sample).dispersion, rows.expected.sum()
         value = overall * noise_ratio(rows.pearson.sum() / overall, freedom)
+    # A few dozen settings of several covariates can hide an interaction in every residual.
+    fewest = 2 if sample.x.high.shape[1] == 1 or sample.group is not None else 25
     for scatter in (clusters,) if family.free_dispersion else (rows, clusters):
-        trust = _refutation(scatter.value / value, scatter.expected.sum())
+        trust = _refutation(scatter.value / value, scatter.expected.sum(), fewest)
         value += trust * (scatter.value - value)
         freedom = jnp.where(trust > 0.5, scatter.expected.sum(), freedom)
     return Dispersion(value, freedom, *rows)
@@ -74,8 +76,8 @@ def _least_scatter(
     return _Scatter(scatter.pearson[best], scatter.expected[best])
 
 
-def _refutation(ratio: Array, freedom: Array) -> Array:
+def _refutation(ratio: Array, freedom: Array, fewest: int) -> Array:
     """From 0 to 1 as a χ² test comes to reject a ratio of 1. A few residuals may only show lack of fit."""
     spread = 2 / (9 * jnp.maximum(freedom, 1))
     z = (jnp.cbrt(jnp.maximum(ratio, 1)) - 1 + spread) / jnp.sqrt(spread)
-    return jnp.clip(z - 1.5, 0, 1) * jnp.clip((freedom - 2) / 3, 0, 1)
+    return jnp.clip(z - 1.5, 0, 1) * jnp.clip((freedom - fewest) / (1 + fewest), 0, 1)

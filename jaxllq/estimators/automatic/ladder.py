@@ -35,7 +35,8 @@ class Weighing(NamedTuple):
 
 # Intervals come from a second average, which follows features sooner and so has less bias.
 WARY = Weighing(temper=0.54, local_temper=1.38, local_penalty=2.2, doubt=0.0, penalty=1.05)
-LEAN = 3.7  # how far an interval moves, in distances from the estimate to the wary average
+LEAN = 2.7  # how far an interval moves past the wary average, in its distances from the estimate
+SIGN = 0.5  # the most that such a distance counts for, in the wary average's standard errors
 SAMPLING, DISTANCE, SPREAD = 1.1, 5.0, 0.87  # the weights of the three parts of its variance
 
 
@@ -125,19 +126,49 @@ CURVES = Recipe(
 TABLES = Recipe(_TABLES, Weighing(temper=0.83, local_temper=0.07, local_penalty=1.0, doubt=1.0, penalty=1.54))
 
 
-def surface_rungs(dtype: np.dtype, basis: Basis) -> tuple[Rungs, np.ndarray]:
-    """For several covariates, with whether each rung is narrow along each. It is global along the others."""
+# For several covariates, by how many of them a window is narrow along.
+_ALL = (
+    (GLOBAL, 1.5, _LINE, -0.87, 0.06, 0),
+    (GLOBAL, 0.08, _LINE, 0.25, -0.51, 0),
+    (GLOBAL, 0, _LINE, -0.14, 0.31, 0),
+    (0.7, 0.2, _LINE, 0.08, 0.28, 0),
+    (0.4, 0.1, 0.15, 0.40, -0.17, 0),
+    (1, 0, 0, -0.76, 0.59, 0),
+    (0.48, 0, 0, 0, 0, 0),
+    (0.34, 0, 0, 0, 0, 0),
+    (0.22, 0, 0, 0, 0, 0),
+    (0.12, 0, 0, 0, 0, 0),
+    (GLOBAL, 0, _LINE, -0.5, 0, 1),
+    (0.6, 0, 0, -0.5, 0, 1),
+    (0.25, 0, 0, -0.5, 0, 1),
+)
+_ONE = (
+    (0.22, 0, 0, -0.5, 0, 1),
+    (0.6, 0, 0, -0.5, 0, 0),
+    (0.32, 0, 0, -0.5, 0, 0),
+    (0.17, 0, 0, -0.5, 0, 0),
+    (0.09, 0, 0, -0.5, 0, 1),
+)
+_TWO = ((0.48, 0, 0, -0.5, 0, 0), (0.24, 0, 0, -0.5, 0, 0))
+
+
+def surface_rungs(dtype: np.dtype, basis: Basis) -> tuple[Rungs, list[tuple], np.ndarray]:
+    """For several covariates: the rungs, their distinct shapes, and which of those each rung has.
+
+    A shape is whether it is on ranks, and the covariates along which it is narrow. The first two have all.
+    """
     count = basis.covariates
-    shapes: list[tuple] = [(tuple(range(count)), (0, 1, 2, 3, 4, 6, 9, 11, 12, 13, 15))]
-    shapes += [((j,), (10, 12, 14, 16) if count <= 3 else (13,)) for j in range(count if count <= 6 else 0)]
-    shapes += [(pair, (11, 13)) for pair in itertools.combinations(range(3), 2) if count == 3]
-    rows, narrow = [], []
-    for along, chosen in shapes:
+    groups: list[tuple] = [([*range(count)], _ALL)]
+    groups += [([j], _ONE[: 5 if count <= 3 else 1]) for j in range(count) if count <= 6]
+    groups += [([*pair], _TWO) for pair in itertools.combinations(range(3), 2) if count == 3]
+    rows, shapes = [], []
+    for along, chosen in groups:
         # A window that is narrow along more covariates must be wider to hold as many rows.
         power = (2 / (len(along) + 1)) ** 0.5
-        rows += [(h if h > 1 else h**power, *rest) for h, *rest in (_CURVES[i] for i in chosen)]
-        narrow += [np.isin(range(count), along)] * len(chosen)
-    return _as_rungs(rows, dtype), np.array(narrow)
+        rows += [(h if h > 1 else h**power, *rest) for h, *rest in chosen]
+        shapes += [(rung[-1], along) for rung in chosen]
+    distinct = [shape for i, shape in enumerate(shapes) if shapes.index(shape) == i]
+    return _as_rungs(rows, dtype), distinct, np.array([*map(distinct.index, shapes)])
 
 
 def _as_rungs(rows: list, dtype: np.dtype) -> Rungs:

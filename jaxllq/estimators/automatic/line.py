@@ -5,11 +5,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxllq.estimators.automatic import ladder, spline
 from jaxllq.estimators.automatic.ladder import Rungs
-from jaxllq.estimators.automatic.rows import Ties, distinct
+from jaxllq.estimators.automatic.rows import Ties, in_cells, ranks
 from jaxllq.solver.local import LocalFits, fit_points
 from jaxllq.solver.problem import Model, Point, Position, Sample
 
@@ -33,14 +33,13 @@ def fit_candidates(
 ) -> Candidates:
     """Fit every rung at `size` knots. The rows are sorted, and x is in units of its typical range."""
     x = sample.x.high[:, 0]
-    knots, rank, even = place_knots(x, ties, size)
-    blend = (rank + even) / 2
+    knots, blend, unevenness = place_knots(x, ties, size, 0.5)
 
     cell = jnp.where(ties.distinct <= size, ties.rank, jnp.minimum((blend * size).astype(int), size - 1))
-    cells = _pooled(sample, cell, size)
+    cells = in_cells(sample, jnp.cumsum(jnp.append(0, jnp.diff(cell) > 0)), size)  # the empty ones last
     rows = cells if model.family.poolable and sample.offset is None else sample
     plain = jnp.concatenate([knots, cells.x.high[:, 0], rows.x.high[:, 0]])
-    ranked = _quantile_scale(x, ties, plain)
+    ranked = ranks(x, ties)(plain)
 
     def fit_rung(rung: Rungs) -> tuple[LocalFits, Array, Array]:
         at, places, positions = jnp.split(jnp.where(rung.on_ranks, ranked, plain), [size, 2 * size])
@@ -51,7 +50,7 @@ def fit_candidates(
 
     fits, bandwidth, stretch = jax.vmap(fit_rung)(jax.tree.map(lambda v: v[: len(v) - len(pairs)], rungs))
     fits, bandwidth, stretch = _with_sharpened(fits, bandwidth, stretch, pairs)
-    return Candidates(knots, spline.locate(knots, x), fits, bandwidth, stretch, jnp.max(jnp.abs(rank - even)))
+    return Candidates(knots, spline.locate(knots, x), fits, bandwidth, stretch, unevenness)
 
 
 def _with_sharpened(
@@ -73,44 +72,23 @@ def _with_sharpened(
     return sharpened, bandwidth, stretch
 
 
-def place_knots(x: Array, ties: Ties, size: int) -> tuple[Array, Array, Array]:
-    """Knots for sorted `x`, and each row's place from 0 to 1 by rank and by distance.
+def place_knots(x: Array, ties: Ties, size: int, by_rank: float) -> tuple[Array, Array, Array]:
+    """Knots for sorted `x`, each row's place from 0 to 1, and the design's unevenness.
 
-    The knots are evenly spaced in the mean of those two, with one on each edge of a wide gap.
+    A place goes partly `by_rank`, and otherwise by distance. The knots are evenly spaced in it,
+    with one on each edge of a wide gap.
     """
     low, high = x[0], jnp.where(ties.distinct > 1, x[-1], x[0] + 1e-3)
     rank = ties.rank.astype(x.dtype) / jnp.maximum(ties.distinct - 1, 1)
     even = (x - low) / (high - low)
-    x, place = jnp.append(x, high), jnp.append((rank + even) / 2, 1)
+    x, place = jnp.append(x, high), jnp.append(even + by_rank * (rank - even), 1)
     levels = jnp.linspace(0, 1, size, dtype=x.dtype)[:-1]
     i = spline.locate(place, levels)
     wide = place[i + 1] - place[i] > 0.15
     opens = wide & (i != jnp.append(-1, i[:-1]))
     closes = wide & ~jnp.append(wide[1:], True)
     knots = jnp.where(opens, x[i], jnp.where(closes, x[i + 1], spline.linear(place, x, levels)))
-    return jnp.append(knots, x[-1]), rank, even
-
-
-def _pooled(sample: Sample, cell: Array, size: int) -> Sample:
-    """One row for each cell, at its centre of weight, with the empty cells last."""
-    cell = jnp.cumsum(jnp.append(0, jnp.diff(cell) > 0))
-    weight = sample.weight
-    columns = jnp.stack([weight, weight * sample.x.high[:, 0], weight * sample.y], 1)
-    weight, x, y = jax.ops.segment_sum(columns, cell, size, indices_are_sorted=True).T
-    divisor = jnp.where(weight > 0, weight, 1)
-    y = jnp.where(weight > 0, y / divisor, sample.y[0])
-    return Sample(Position((x / divisor)[:, None]), y, weight, (weight > 0).astype(y.dtype), None)
-
-
-def _quantile_scale(x: Array, ties: Ties, at: Array) -> Array:
-    """A smooth version of the rank, from 0 to 1, through at most nine of the distinct values."""
-    steps = jnp.clip(ties.distinct - 1, 1, 8)
-    level = np.arange(9)
-    rank = lax.div(level * (ties.distinct - 1) + (steps >> 1), steps)
-    beyond = jnp.maximum(level - jnp.minimum(ties.distinct - 1, 8), 0).astype(x.dtype)
-    knots = distinct(x, ties, rank) + beyond * (x[-1] - x[0] + 1)
-    values = jnp.minimum(rank, ties.distinct - 1).astype(x.dtype) / jnp.maximum(ties.distinct - 1, 1) + beyond
-    return spline.interpolate(knots, values, at, spline.locate(knots, at), monotone=True)
+    return jnp.append(knots, x[-1]), place[:-1], jnp.max(jnp.abs(rank - even))
 
 
 def _bandwidths(nominal: Array, at: Array, places: Array, weight: Array) -> tuple[Array, Array]:

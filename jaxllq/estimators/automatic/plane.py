@@ -7,53 +7,61 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxllq.estimators.automatic import line, spline, surface, weighting
-from jaxllq.estimators.automatic.rows import Ties, one_in_order
+from jaxllq.estimators.automatic.rows import Ties, in_cells
+from jaxllq.estimators.automatic.surface import Frame, to_edge
 from jaxllq.estimators.automatic.table import extrapolated
 from jaxllq.estimators.automatic.weighting import Average, Description
 from jaxllq.solver.problem import Model, Position, Sample
 
+BY_RANK = 0.75  # knots are few, so most go where the rows are
+
 
 class Plane(NamedTuple):
-    origin: Position
-    unit: Array  # of each covariate
-    knots: Array  # (2, k), from the origin and in those units
-    values: Average  # (k², )
-    eta_unit: Array
+    frame: Frame
+    knots: Array  # (2, k), in t
+    values: Average  # (k²,)
+    unit: Array  # of eta
 
     def evaluate(self, at: Position) -> Average:
         """Beyond the box that holds the data, it levels off as a curve does."""
-        t, values = at.minus(self.origin) / self.unit[None], self.values
-        low, high = self.knots[None, :, 0], self.knots[None, :, -1]
-        edge = jnp.where(t < low, low, jnp.where(t > high, high, t))
-        beyond = jnp.clip(t - edge, -1e6, 1e6)
-        distance = jnp.abs(beyond).max(1)
-        inner = jnp.clip(edge - 0.1 * beyond / jnp.where(distance > 0, distance, 1)[:, None], low, high)
+        t, values, box = self.frame.forward(at), self.values, (self.knots[:, 0], self.knots[:, -1])
+        edge, distance = to_edge(t, *box)
+        outward = jnp.clip((t - edge) / jnp.where(distance > 0, distance, 1)[:, None], -1, 1)
+        inner = to_edge(edge - 0.1 * outward, *box)[0]
 
         eta, log_se, lean = _cubic(self.knots, jnp.stack([values.eta, jnp.log(values.se), values.lean]), edge)
         trend = (eta - _cubic(self.knots, values.eta[None], inner)[0]) * distance / 0.1
         inside = Average(eta, jnp.exp(log_se), lean, values.status[_nearest(self.knots, edge)])
-        return extrapolated(inside, trend, distance, self.eta_unit)
+        return extrapolated(inside, trend, distance, self.unit)
 
 
 def tabulate_plane(model: Model, sample: Sample, ties: Ties, size: int) -> tuple[Plane, Description]:
     """Fit the candidates to sorted rows at `size` knots along each covariate, and average them."""
-    origin, unit = sample.x.map(lambda part: part[0]), surface.unit_of(sample)
-    t = sample.x.minus(origin) / unit[None]
-    sample = sample._replace(x=Position(t))
-
-    def along(covariate: Array) -> Array:
-        column, ties = one_in_order(sample, covariate)
-        return line.place_knots(column.high[:, 0], ties, size)[0]
-
-    knots = jax.vmap(along)(jnp.arange(2))
-    grid = jnp.stack(jnp.meshgrid(*knots, indexing="ij"), -1).reshape(-1, 2)
-    fits, bandwidth = surface.fit_candidates(model, sample, jnp.ones_like(unit), Position(grid))
+    frame, ordered, each = surface.choose_frame(model, sample, ties)
+    t = frame.forward(sample.x)
+    rows = sample = sample._replace(x=Position(t))
+    knots = jax.vmap(lambda t, ties: line.place_knots(t, ties, size, BY_RANK)[0])(ordered, each)
+    grid, nearest = jnp.stack(jnp.meshgrid(*knots, indexing="ij"), -1).reshape(-1, 2), _nearest(knots, t)
+    held = None
+    if len(t) > len(grid) and model.family.poolable and sample.offset is None:
+        rows, held = (
+            in_cells(sample, nearest, len(grid)),
+            jnp.bincount(nearest, 1 * (sample.weight > 0), length=len(grid)),
+        )
+    fits, bandwidth = surface.fit_candidates(model, rows, frame, grid, held)
     eta, log_influence = jnp.split(_cubic(knots, jnp.vstack([fits.eta, jnp.log(fits.influence)]), t), 2)
     evidence = weighting.weigh_rows(model.family, sample, ties.rank, eta, jnp.exp(log_influence))
     values, weights = surface.weigh(model, evidence).average(model.family, fits)
-    leverage = jax.ops.segment_sum(evidence.leverage.T, _nearest(knots, t), len(grid)).T
-    description = weighting.describe(weights, bandwidth, leverage, evidence.dispersion, unit)
-    return Plane(origin, unit, knots, values, evidence.unit), description
+    if held is not None:
+        # The mean over a cell differs from the value at its centre, by an amount that the fit itself shows.
+        fitted, central = jnp.split(
+            _cubic(knots, values.eta[None], jnp.vstack([t, rows.x.high]))[0], [len(t)]
+        )
+        blur = in_cells(sample._replace(y=fitted), nearest, len(grid)).y - central
+        values = values._replace(eta=values.eta - jnp.where(held > 0, blur, 0))
+    leverage = jax.ops.segment_sum(evidence.leverage.T, nearest, len(grid)).T
+    description = weighting.describe(weights, bandwidth, leverage, evidence.dispersion, frame.unit)
+    return Plane(frame, knots, values, evidence.unit), description
 
 
 def _cubic(knots: Array, values: Array, at: Array) -> Array:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxllq.definitions.families import Family
@@ -41,6 +42,15 @@ def one_in_order(sample: Sample, covariate: int | Array) -> tuple[Position, Ties
     return column.x, ties
 
 
+def in_cells(sample: Sample, cell: Array, size: int) -> Sample:
+    """One row for each of `size` cells, at its centre of weight. An empty cell is absent."""
+    columns = jnp.column_stack([jnp.ones_like(sample.y), sample.y, sample.x.high])
+    sums = jax.ops.segment_sum(sample.weight[:, None] * columns, cell, size)
+    weight = sums[:, 0]
+    means = jnp.where(weight[:, None] > 0, sums / jnp.where(weight > 0, weight, 1)[:, None], columns[:1])
+    return Sample(Position(means[:, 2:]), means[:, 1], weight, (weight > 0).astype(weight.dtype), None)
+
+
 def without_copies(family: Family, sample: Sample, ties: Ties) -> Sample:
     """Divide out a few exact copies of every row, which would otherwise pass for strong evidence.
 
@@ -54,6 +64,27 @@ def without_copies(family: Family, sample: Sample, ties: Ties) -> Sample:
     alike = jnp.all((jnp.diff(sample.y) == 0) | (jnp.diff(ties.rank) > 0))
     copies = jnp.where(alike & (ties.distinct >= 6) & (copies >= 2) & (copies <= 5), copies, 1)
     return sample._replace(weight=sample.weight / copies, frequency=sample.frequency / copies)
+
+
+class Ranks(NamedTuple):
+    """A smooth version of the rank, from 0 to 1, through at most nine of the distinct values."""
+
+    knots: Array
+    values: Array
+
+    def __call__(self, at: Array) -> Array:
+        return spline.interpolate(self.knots, self.values, at, spline.locate(self.knots, at), monotone=True)
+
+
+def ranks(x: Array, ties: Ties) -> Ranks:
+    """For sorted `x`."""
+    steps = jnp.clip(ties.distinct - 1, 1, 8)
+    level = np.arange(9)
+    rank = lax.div(level * (ties.distinct - 1) + (steps >> 1), steps)
+    beyond = jnp.maximum(level - jnp.minimum(ties.distinct - 1, 8), 0).astype(x.dtype)
+    knots = distinct(x, ties, rank) + beyond * (x[-1] - x[0] + 1)
+    values = jnp.minimum(rank, ties.distinct - 1).astype(x.dtype) / jnp.maximum(ties.distinct - 1, 1) + beyond
+    return Ranks(knots, values)
 
 
 def distinct(x: Array, ties: Ties, rank: Array) -> Array:

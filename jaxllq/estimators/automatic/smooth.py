@@ -15,13 +15,12 @@ from jaxllq.estimators.automatic.ladder import CURVES
 from jaxllq.estimators.automatic.line import resolution
 from jaxllq.estimators.automatic.plane import Plane, tabulate_plane
 from jaxllq.estimators.automatic.rows import in_order, without_copies
-from jaxllq.estimators.automatic.surface import Surface, survey_surface
+from jaxllq.estimators.automatic.surface import SCORED, Surface, survey_surface
 from jaxllq.estimators.automatic.table import Plan, Table, tabulate
 from jaxllq.estimators.inputs.arrays import Values, all_hold, is_traced, require
-from jaxllq.estimators.inputs.binning import boxed, can_bin, can_pool, pooled, with_offset_as_exposure
+from jaxllq.estimators.inputs.binning import boxed, can_pool, pooled, with_offset_as_exposure
 from jaxllq.estimators.inputs.padding import pad_rows
 from jaxllq.estimators.inputs.problem import read_problem
-from jaxllq.estimators.inputs.units import name_of
 from jaxllq.solver.problem import Model, Sample
 
 
@@ -78,16 +77,26 @@ def smooth(
         rule = 'must be at least 0 with x_scale="log"'
         valid = all_hold(valid, require(sample.x.high >= 0, "x", sample.x.high, rule))
     count = (sample.weight > 0).sum()
+    if not is_traced(count, sample.frequency) and count > 2 and sample.frequency.sum() < 1.001:
+        raise ValueError("`weights` are frequencies, but sum to one row or less. Divide them by their mean.")
     sample, knots = with_offset_as_exposure(model.family, sample), resolution(len(sample.y))
     if not is_traced(sample):
-        boxes = 500 if covariates == 2 and len(sample.y) <= 20_000 else 1000
-        if len(sample.y) > 10_000 and can_bin(model.family, sample):
-            sample = pooled(sample, 10 * knots, x_scale == "log")
-        elif len(sample.y) > boxes and covariates in (2, 3) and can_pool(model.family, sample):
-            sample = boxed(sample, boxes)
-        sample = pad_rows(sample)
+        sample = pad_rows(_fewer_rows(model.family, sample, knots, x_scale == "log"))
     curve = smooth_sample(model, sample, count, valid, Plan(x_scale == "log", monotone, knots, CURVES))
-    return dataclasses.replace(curve, _source=Source(sample._replace(group=None), units, name_of(y)))
+    return dataclasses.replace(curve, _source=Source(sample._replace(group=None), units))
+
+
+def _fewer_rows(family: Family, sample: Sample, knots: int, logarithmic: bool) -> Sample:
+    count, covariates = sample.x.high.shape
+    if not can_pool(family, sample):
+        return sample
+    if covariates == 1 and count > 10_000:
+        return pooled(sample, 10 * knots, logarithmic)
+    if covariates == 2 and count > 20_000:
+        return boxed(sample, 10_000, 10_000)
+    if covariates == 3 and count > 1000:
+        return boxed(sample, 1000, SCORED // 2)  # both rows of a box must be scored
+    return sample
 
 
 @functools.partial(jax.jit, static_argnames="plan")
@@ -99,7 +108,7 @@ def smooth_sample(model: Model, sample: Sample, rows: Array, valid: Array, plan:
     if model.basis.covariates == 1:
         shape, description = tabulate(model, sample, ties, plan)
     elif model.basis.covariates == 2:
-        shape, description = tabulate_plane(model, sample, ties, 14 if plan.knots <= 50 else 20)
+        shape, description = tabulate_plane(model, sample, ties, 18 if plan.knots <= 50 else 24)
     else:
         shape, description = survey_surface(model, sample, ties)
     bandwidth, freedom, dispersion = (jnp.where(valid, value, jnp.nan) for value in description)

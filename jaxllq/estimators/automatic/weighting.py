@@ -110,12 +110,15 @@ def average(
     centre = jnp.sum(wary * fits.eta, 0)
     spread = jnp.sum(wary * (fits.eta - centre[None]) ** 2, 0)
     sampling = jnp.sum(wary * se, 0) ** 2
-    se = jnp.sqrt(ladder.SAMPLING * sampling + ladder.DISTANCE * (eta - centre) ** 2 + ladder.SPREAD * spread)
+    # A small distance is a sign of a larger bias. A large one already is the bias, or is noise.
+    limit = ladder.SIGN * jnp.sqrt(sampling)
+    sign = limit * jnp.tanh((centre - eta) / limit)
+    se = jnp.sqrt(ladder.SAMPLING * sampling + ladder.DISTANCE * sign**2 + ladder.SPREAD * spread)
 
     thin = jnp.sum(weights * (fits.status != int(Status.OK)), 0) > 0.5
     status = jnp.where(thin, int(Status.SPARSE), int(Status.OK))
     status = jnp.where(jnp.sum(weights * failed, 0) > 0.5, int(Status.NOT_CONVERGED), status)
-    return Average(eta, se, ladder.LEAN * (centre - eta), status.astype(jnp.int32)), weights
+    return Average(eta, se, centre - eta + ladder.LEAN * sign, status.astype(jnp.int32)), weights
 
 
 def margins(family: Family, eta: Array, se: Array, lean: Array, z: Array) -> tuple[Array, Array]:

@@ -32,10 +32,13 @@ def namespace(*arrays: Any) -> Any:
 
 def precision(*values: Any) -> np.dtype:
     """JAX's default float, or float32 if no floating-point array among `values` is wider."""
-    dtypes = [
-        v.dtype for v in values if isinstance(v, (np.ndarray, jax.Array)) and not getattr(v, "weak_type", 0)
-    ]
-    widths = [dtype.itemsize for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)]
+    widths = []
+    for value in values:
+        if isinstance(value, np.ndarray | jax.Array):
+            if jnp.issubdtype(value.dtype, jnp.floating) and not getattr(value, "weak_type", False):
+                widths.append(value.dtype.itemsize)
+        elif hasattr(value, "to_numpy"):  # a column or a frame, whose dtypes are its library's own
+            widths.append(8)
     return jax.dtypes.canonicalize_dtype(np.float64 if max(widths, default=8) > 4 else np.float32)
 
 

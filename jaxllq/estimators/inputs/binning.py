@@ -1,5 +1,6 @@
 """Replacing many rows by a few weighted ones, where the log-likelihood is linear in y."""
 
+import bisect
 from typing import Any
 
 import jax
@@ -26,10 +27,15 @@ def can_bin(family: Family, sample: Sample) -> bool:
     return can_pool(family, sample) and sample.x.high.shape[1] == 1
 
 
+def whole(x: Position) -> Any:
+    """Both parts together, in float64 if they are concrete."""
+    high = x.high.astype(float, copy=False) if namespace(x.high) is np else x.high
+    return high if x.low is None else high + x.low
+
+
 def exact(x: Position) -> Any:
-    """One covariate as a vector, in float64 if it is concrete."""
-    high = x.high[:, 0].astype(float, copy=False) if namespace(x.high) is np else x.high[:, 0]
-    return high if x.low is None else high + x.low[:, 0]
+    """One covariate as a vector."""
+    return whole(x)[:, 0]
 
 
 def linear_bins(sample: Sample, origin: Any, step: Any, count: int, scatter: bool) -> Sample:
@@ -74,37 +80,39 @@ def pooled(sample: Sample, cells: int, logarithmic: bool) -> Sample:
     centres = edges + np.bincount(cell, sample.weight * (x - edges[cell]), count) / keep(
         sums[0] > 0, sums[0], 1
     )
-    return _as_rows(sample, centres, sums)
+    return _as_rows(sample, centres[:, None], sums)
 
 
-def boxed(sample: Sample, most: int) -> Sample:
-    """Concrete rows pooled in at most `most` boxes of a grid over the covariates and any offset.
+def boxed(sample: Sample, most: int, most_scattered: int) -> Sample:
+    """Concrete rows pooled in the finest grid, over the covariates and any offset, that fills `most` boxes.
 
-    A box is one row, whose size is its total. The scatter between boxes thus gives the dispersion.
+    Up to `most_scattered` boxes keep their scatter. More show the dispersion well enough by their means.
     """
-    rows = jax.tree.map(lambda column: np.asarray(column[sample.weight > 0], float), sample)
-    columns = [*np.sum(jax.tree.leaves(rows.x), 0).T] + ([] if rows.offset is None else [rows.offset])
+    rows = jax.tree.map(lambda column: column[sample.weight > 0], sample)
+    columns = [*whole(rows.x).T] + ([] if rows.offset is None else [rows.offset])
     places = np.array([_place(column) for column in columns])
-    for count in np.geomspace(2 * most ** (1 / len(columns)), 1, 40).astype(int):
-        box = np.ravel_multi_index(tuple((places * count).astype(int)), [count] * len(columns))
-        used = np.bincount(box) > 0
-        if used.sum() <= most:
-            break
-    box = (np.cumsum(used) - 1)[box]
-    frequency: Any = np.ones(used.sum())
-    size: Any = np.bincount(box, rows.weight)
-    means: list[Any] = [np.bincount(box, rows.weight * column) / size for column in (rows.y, *columns)]
-    y, *centres = means
-    x, offset = (centres, None) if rows.offset is None else (centres[:-1], centres[-1])
-    dtype = sample.y.dtype
-    return cast(Sample(as_position("x", np.stack(x, 1), dtype), y, size, frequency, offset), dtype)
+
+    def boxes(count: int) -> np.ndarray:
+        return np.ravel_multi_index(tuple((places * count).astype(int)), [count] * len(columns))
+
+    counts = range(1, min(most, int(2 ** (60 / len(columns)))) + 1)
+    count = bisect.bisect_right(counts, most, key=lambda count: len(np.unique(boxes(count))))
+    used, box = np.unique(boxes(count), return_inverse=True)
+    sums = [np.bincount(box, column) for column in _columns(rows, len(used) <= most_scattered)]
+    centres = np.stack(
+        [np.bincount(box, rows.weight * np.float64(column)) / sums[0] for column in columns], 1
+    )
+    result = _as_rows(rows, centres[:, : rows.x.high.shape[1]], sums)
+    if rows.offset is None:
+        return result
+    return result._replace(offset=cast(centres[:, -1].repeat(len(result.y) // len(used)), rows.y.dtype))
 
 
 def _place(column: np.ndarray) -> np.ndarray:
-    """From 0 to just under 1: the mean of a value's place by rank and by distance."""
+    """From 0 to just under 1: mostly a value's rank, and partly its distance along the range."""
     values = np.unique(np.r_[column[:: 1 + len(column) // 2000], column.min(), column.max()])
     by_rank = np.interp(column, values, np.linspace(0, 1, len(values)))
-    return (by_rank + (column - values[0]) / (np.ptp(values) or 1)) / (2 + 1e-9)
+    return (3 * by_rank + (column - values[0]) / (np.ptp(values) or 1)) / (4 + 1e-6)
 
 
 def _columns(sample: Sample, scatter: bool) -> list[Any]:
@@ -122,25 +130,25 @@ def _level(sample: Sample) -> Any:
 def _shared(sample: Sample, cell: Any, along: Any, nodes: Any, scatter: bool) -> Sample:
     def share(column: Any) -> Any:
         xp = namespace(column, along)
-        whole, onward = (
+        total, onward = (
             xp.bincount(cell, part, len(nodes)) if xp is np else jax.ops.segment_sum(part, cell, len(nodes))
             for part in (column, column * along)
         )
-        return xp.maximum(whole - onward, 0 if column is sample.weight else -np.inf) + xp.roll(onward, 1)
+        return xp.maximum(total - onward, 0 if column is sample.weight else -np.inf) + xp.roll(onward, 1)
 
-    return _as_rows(sample, nodes, [share(column) for column in _columns(sample, scatter)])
+    return _as_rows(sample, nodes[:, None], [share(column) for column in _columns(sample, scatter)])
 
 
 def _as_rows(sample: Sample, x: Any, sums: list[Any]) -> Sample:
-    """With scatter, a bin is two rows at its mean ± its standard deviation, which keeps Pearson's sum."""
+    """A bin is one row of its total size. With scatter it is two, at its mean ± sd, to keep Pearson's sum."""
     weight, xp = sums[0], namespace(*sums)
     filled = weight > 0
     divisor = keep(filled, weight, 1)
-    y, frequency = keep(filled, sums[1] / divisor, _level(sample)), weight
+    y, frequency = keep(filled, sums[1] / divisor, _level(sample)), filled
     if len(sums) > 2:
         variance = sums[3] / divisor - (y - _level(sample)) ** 2
         sd = keep(variance > 0, xp.sqrt(keep(variance > 0, variance, 1)))
-        x, y = namespace(x).repeat(x, 2), xp.stack([y - sd, y + sd], 1).ravel()
+        x, y = namespace(x).repeat(x, 2, 0), xp.stack([y - sd, y + sd], 1).ravel()
         weight, frequency = xp.repeat(weight / 2, 2), xp.repeat(keep(filled, sums[2]) / 2, 2)
     dtype = sample.y.dtype
-    return cast(Sample(as_position("x", x[:, None], dtype), y, weight, frequency, None), dtype)
+    return cast(Sample(as_position("x", x, dtype), y, weight, frequency, None), dtype)

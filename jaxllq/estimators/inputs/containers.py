@@ -35,11 +35,14 @@ def as_array(name: str, value: Any) -> Any:
         return value.A if isinstance(value, np.matrix) else value
     try:
         # pandas would give an object for each date that has a time zone.
-        return np.asarray(value, value.dtype.base if _zone_in_pandas(value) else None)
+        array = np.asarray(value, value.dtype.base if _zone_in_pandas(value) else None)
     except jax.errors.TracerArrayConversionError:  # a list that holds traced values
         return jnp.asarray(value)
     except ValueError as error:
         raise ValueError(f"`{name}` is ragged. Pass a rectangular array of numbers.") from error
+    # NumPy reads an integer beside a time span as another time span.
+    loose = isinstance(value, list | tuple) and array.ndim == 1 and array.dtype.kind in "Mm"
+    return np.array(value, object) if loose else array
 
 
 def as_column(name: str, value: Any) -> Column:
@@ -68,14 +71,17 @@ def _zone_in_pandas(value: Any) -> Any:
 
 
 def _refusal(name: str, held: str) -> TypeError:
-    return TypeError(f"`{name}` must hold real numbers, but holds {held}. Convert it to numbers first.")
+    return TypeError(
+        f"`{name}` must hold real numbers, but holds {held}. Convert it to numbers or dates first."
+    )
 
 
 def _from_objects(name: str, array: np.ndarray) -> Column:
     items = array.ravel()
-    if text := next(([item] for item in items if isinstance(item, str | bytes)), None):
+    text = next((item for item in items if isinstance(item, str | bytes)), None)
+    if text is not None:
         raise TypeError(
-            f"`{name}` must hold real numbers, but holds text, such as {text[0]!r}. "
+            f"`{name}` must hold real numbers, but holds text, such as {text!r}. "
             "Convert it to numbers or dates first."
         )
     present = np.array([not is_missing(item) for item in items], bool)

@@ -19,8 +19,8 @@ class Problem(NamedTuple):
 def read_problem(x: Any, y: Any, family: Any, rows: dict, options: dict, *others: Any) -> Problem:
     """`rows` and `options` are the user's keywords. The `others` only help to set the precision."""
     family = read_family(family)
-    x, units = read_units(x)
     dtype = precision(x, y, *others, *(column for name, column in rows.items() if name != "groups"))
+    x, units = read_units(x, y)
     sample, rows_valid = read_sample(x, y, family, dtype, **rows)
     model, model_valid = read_model(family, len(units.each), dtype, **options)
     return Problem(model, sample, units, all_hold(rows_valid, model_valid))

@@ -160,6 +160,8 @@ def _check_response(y: Any, design: Design, family: Family, size_name: str, dtyp
     above = y > 0 if low == math.ulp(0.0) else y >= low * size
     checks.append(require((above & (y <= high * size)) | absent, "y", y, rule))
 
+    if family.link.name == "identity" and namespace(y, absent) is np and dtype == np.float32:
+        _require_digits(y[design.present])
     if family.size == "trials":
         fraction = design.present & (size > 1) & (y > 0) & (y < 1)
         rule = (
@@ -168,3 +170,14 @@ def _check_response(y: Any, design: Design, family: Family, size_name: str, dtyp
         )
         checks.append(require(~fraction | (design.present & (y > 1)).any(), "y", y, rule))
     return checks
+
+
+def _require_digits(y: np.ndarray) -> None:
+    """Refuse measurements whose differences, or the squares of those, float32 cannot hold."""
+    span, level = np.ptp(y), abs(y).max()
+    rounded = 1e-12 * level < span < 2e-6 * level and np.any(y != y.astype(np.float32))
+    if rounded or span > 1e17 or 1e-12 * level < span < 1e-17:
+        raise ValueError(
+            f"`y` varies by {span:.3g} at a level of {level:.3g}, which float32 cannot hold. Subtract "
+            "its level or change its unit, or call jax.config.update('jax_enable_x64', True) first."
+        )

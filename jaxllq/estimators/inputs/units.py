@@ -22,7 +22,7 @@ _KINDS = {
 class Unit(NamedTuple):
     """Of one covariate."""
 
-    name: Hashable = None
+    name: Hashable = None  # in a frame
     kind: str = "f"  # NumPy's letter for numbers, dates or time spans
     origin: Any = None  # the date or time span that is day 0
     zone: Any = None
@@ -71,6 +71,9 @@ class Units:
     each: tuple[Unit, ...]
     has_axis: bool  # whether `x` had a covariate axis
     named: bool = False  # whether it was a frame
+    # Names that only label output, and so may differ between curves that are stacked or share a program.
+    labels: tuple[str, ...] = dataclasses.field(default=("x",), compare=False)
+    response: str | None = dataclasses.field(default=None, compare=False)
 
     @property
     def timed(self) -> bool:
@@ -78,7 +81,7 @@ class Units:
 
     def of_one(self) -> "Units":
         """For arguments that have no covariate axis, even if a single covariate did."""
-        return Units(self.each, has_axis=False)
+        return dataclasses.replace(self, has_axis=False, named=False)
 
     def to_numbers(self, name: str, value: Any, *, span: bool = False) -> Any:
         """Positions, or `span`s between them, with any covariates on the last axis in the order of `x`."""
@@ -86,14 +89,14 @@ class Units:
             return value
         columns = self._by_name(name, value)
         if columns is None:
-            mixed = len({unit.kind for unit in self.each}) > 1
-            # NumPy would read an integer beside a time span as another time span.
-            array = np.array(value, object) if mixed and isinstance(value, list | tuple) else None
             if not (self.timed and self.has_axis):
                 return self.each[0].to_numbers(name, as_column(name, value), span)
-            array = as_array(name, value) if array is None else array
-            if array.ndim and array.shape[-1] != len(self.each):
-                return np.zeros(array.shape)  # for the check of shapes to refuse
+            array = as_array(name, value)
+            if array.shape[-1:] not in ((), (len(self.each),)):
+                raise ValueError(
+                    f"`{name}` has shape {array.shape}, but its last axis needs a value for each of the "
+                    f"{len(self.each)} columns of `x`. If that is one, pass `x` as a column and not a frame."
+                )
             columns = [array[..., j] if array.ndim else value for j in range(len(self.each))]
         parts = [
             unit.to_numbers(name, as_column(name, column), span)
@@ -116,6 +119,10 @@ class Units:
         if not is_frame(value):
             is_row = self.named and hasattr(value, "iloc") and len(value) == len(names) == len({*names})
             return [value.loc[label] for label in names] if is_row and {*value.index} == {*names} else None
+        if not self.has_axis and value.shape[1] > 1:
+            raise ValueError(
+                f"`x` is one column, but `{name}` is a frame of {value.shape[1]}. Pass one column."
+            )
         given, columns = list(value.columns), frame_columns(value)
         if self.named and given != names:
             if lacking := [label for label in names if given.count(label) != 1]:
@@ -126,25 +133,26 @@ class Units:
         return columns if self.has_axis and len(columns) == len(names) else None
 
 
-def read_units(x: Any) -> tuple[Any, Units]:
+def read_units(x: Any, y: Any = None) -> tuple[Any, Units]:
     """`x` as numbers, and its units."""
     if is_frame(x):
-        names, parts, has_axis = list(x.columns), frame_columns(x), True
+        names, has_axis = list(x.columns), True
+        columns = [
+            as_column(f"x[{name!r}]", part) for name, part in zip(names, frame_columns(x), strict=True)
+        ]
     else:
         array = as_array("x", x)
-        if isinstance(array, Tracer) or array.dtype.kind not in "OMm" or array.ndim > 2:
-            has_axis = array.ndim == 2
-            return array, Units((Unit(),) * array.shape[1] if has_axis else (Unit(name_of(x)),), has_axis)
-        has_axis = array.ndim == 2
-        names, parts = ([None] * array.shape[1], list(array.T)) if has_axis else ([name_of(x)], [x])
-    columns = [
-        as_column(f"x[{name!r}]" if is_frame(x) else "x", part)
-        for name, part in zip(names, parts, strict=True)
-    ]
-    each = tuple(map(_unit, names, columns))
+        has_axis, columns = array.ndim == 2, []
+        names = [None] * (array.shape[1] if has_axis else 1)
+        if not isinstance(array, Tracer) and array.dtype.kind in "OMm":
+            columns = [as_column("x", part) for part in (array.T if has_axis else [x])]
+    each = tuple(map(_unit, names, columns)) or (Unit(),) * len(names)
+    labels = [f"x[:, {j}]" if name is None else str(name) for j, name in enumerate(names)]
+    units = Units(each, has_axis, is_frame(x), tuple(labels if has_axis else [name_of(x) or "x"]), name_of(y))
+    if not columns:
+        return np.asarray(x) if is_frame(x) else array, units
     numbers = [unit.to_numbers("x", column, False) for unit, column in zip(each, columns, strict=True)]
-    stacked = np.stack(numbers, -1) if numbers else np.zeros(np.shape(x))
-    return stacked if has_axis else numbers[0], Units(each, has_axis, is_frame(x))
+    return np.stack(numbers, -1) if has_axis else numbers[0], units
 
 
 def name_of(column: Any) -> str | None:
@@ -162,7 +170,7 @@ def _unit(name: Hashable, column: Column) -> Unit:
         return Unit(name)
     known = column.values[~np.isnat(column.values)]
     ends = np.array([known.min(), known.max()] if known.size else [0, 0], f"{kind}8[us]")
-    # Counting from the first date keeps the digits of a short record. Time spans keep their 0, for log x.
-    origin = ends[0] if kind == "M" else np.timedelta64(0, "us")
+    # Counting from its first date keeps the digits of a short record. Longer ones share 1970 as an origin.
+    origin = ends[0] if kind == "M" and ends[1] - ends[0] < 30 * _DAY else np.zeros((), ends.dtype)[()]
     brief = column.values.dtype.name.endswith("[ns]") and ends[1] - ends[0] < np.timedelta64(1, "s")
     return Unit(name, kind, origin, column.zone, "ns" if brief else "us")
