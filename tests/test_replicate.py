@@ -23,8 +23,9 @@ def test_each_replicate_gets_its_own_key(chunk_size):
 def test_compiles_once_and_shows_progress(compilations, capsys):
     first = replicate(statistic, KEY, 10, args=(1.0,), chunk_size=6)
     assert "10/10" in capsys.readouterr().err
+    raw = jax.random.PRNGKey(7)  # making it may compile
     before = len(compilations)
-    second = replicate(statistic, jax.random.PRNGKey(7), 25, args=(2.0,), chunk_size=6, progress=False)
+    second = replicate(statistic, raw, 25, args=(2.0,), chunk_size=6, progress=False)
     assert len(compilations) == before and capsys.readouterr().err == ""
     assert_array_equal(second["draw"][:10], 2 * first["draw"])
 

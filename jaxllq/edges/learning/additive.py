@@ -69,8 +69,10 @@ def fit_additive(smoother: Smoother, rows: Rows, most: int) -> Additive:
         score, information = _derivatives(family, eta, rows.y)
         # The sandwich keeps uneven noise from passing for a curve, and the information does so for the
         # small residuals of one sign that are left under separation.
-        variances = np.array([score**2] if family.free_dispersion else [score**2, information])
-        key = screen.best(rows.weight * score, rows.weight * variances, terms)
+        variances = rows.weight * np.array([score**2] if family.free_dispersion else [score**2, information])
+        if np.isclose(rows.weight.mean(), 1):  # relative weights, which are not counts of independent rows
+            variances[0] *= rows.weight
+        key = screen.best(rows.weight * score, variances, terms)
         if key is None:
             break
         refit(key)

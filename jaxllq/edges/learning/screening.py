@@ -6,7 +6,7 @@ from collections.abc import Container
 import numpy as np
 from scipy import stats
 
-LEVEL = 0.05  # of each family of tests, by Bonferroni's rule
+LEVEL = 0.05 / 6  # by Bonferroni's rule, for each of two families of tests at each of three orders
 _DEGREE = 6
 _ORDERS = {
     1: (_DEGREE, None),
