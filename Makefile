@@ -25,7 +25,7 @@ docs: .venv/installed-dev
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install -q -e '.[dev]'
+	$(BIN)/pip install -q -e '.[dev,docs,plot,sklearn]'
 	touch $@
 
 # The tests and the benchmarks that need no R, on the first device that JAX finds.

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxllq.definitions.families import Family
-from jaxllq.solver import prior
 from jaxllq.solver.inference import noise_ratio
 from jaxllq.solver.problem import Sample
 
@@ -29,13 +28,21 @@ class _Scatter(NamedTuple):
         return self.pearson.sum(-1) / jnp.maximum(self.expected.sum(-1), 1e-3)
 
 
-def estimate(family: Family, sample: Sample, cluster: Array, eta: Array, leverage: Array) -> Dispersion:
+def estimate(
+    family: Family,
+    sample: Sample,
+    overall: Array,
+    cluster: Array,
+    eta: Array,
+    variance: Array,
+    leverage: Array,
+) -> Dispersion:
     """The scatter of single rows, or of whole clusters of them if that is clearly larger.
 
-    `eta` and `leverage` have shape (candidates, rows). Counts keep a dispersion of 1 unless they refute it.
+    `overall` is the dispersion about a constant. `eta`, the score's `variance` and `leverage` have shape
+    (candidates, rows). Counts keep a dispersion of 1 unless they refute it.
     """
     score = sample.weight[None] * jax.vmap(jax.vmap(family.derivatives), (0, None))(eta, sample.y)[0]
-    variance = sample.weight[None] * jax.vmap(jax.vmap(family.information))(eta)
     by_row = jnp.stack([score, variance, leverage, jnp.broadcast_to(sample.weight, score.shape)])
     by_cluster = jax.ops.segment_sum(by_row.T, cluster, len(cluster)).T
     copies = jnp.stack([sample.frequency, by_cluster[3, 0] > 0])
@@ -45,7 +52,7 @@ def estimate(family: Family, sample: Sample, cluster: Array, eta: Array, leverag
 
     value, freedom = jnp.ones((), eta.dtype), jnp.full((), jnp.inf, eta.dtype)
     if family.free_dispersion:
-        overall, freedom = prior.overall(family, sample).dispersion, rows.expected.sum()
+        freedom = rows.expected.sum()
         value = overall * noise_ratio(rows.pearson.sum() / overall, freedom)
     # A few dozen settings of several covariates can hide an interaction in every residual.
     fewest = 2 if sample.x.high.shape[1] == 1 or sample.group is not None else 25

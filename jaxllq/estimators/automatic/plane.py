@@ -44,10 +44,8 @@ def tabulate_plane(model: Model, sample: Sample, ties: Ties, size: int) -> tuple
     grid, nearest = jnp.stack(jnp.meshgrid(*knots, indexing="ij"), -1).reshape(-1, 2), _nearest(knots, t)
     held = None
     if len(t) > len(grid) and model.family.poolable and sample.offset is None:
-        rows, held = (
-            in_cells(sample, nearest, len(grid)),
-            jnp.bincount(nearest, 1 * (sample.weight > 0), length=len(grid)),
-        )
+        rows = in_cells(sample, nearest, len(grid))
+        held = jnp.bincount(nearest, 1 * (sample.weight > 0), length=len(grid))
     fits, bandwidth = surface.fit_candidates(model, rows, frame, grid, held)
     eta, log_influence = jnp.split(_cubic(knots, jnp.vstack([fits.eta, jnp.log(fits.influence)]), t), 2)
     evidence = weighting.weigh_rows(model.family, sample, ties.rank, eta, jnp.exp(log_influence))

@@ -46,15 +46,13 @@ def weigh_rows(family: Family, sample: Sample, tie: Array, eta: Array, influence
     eta = eta if sample.offset is None else eta + sample.offset[None]
     information = sample.weight[None] * jax.vmap(jax.vmap(family.information))(eta)
     leverage = jnp.minimum(information * influence, sample.frequency[None].clip(1))
-    scatter = dispersion.estimate(
-        family, sample, tie if sample.group is None else sample.group, eta, leverage
-    )
+    overall, cluster = prior.overall(family, sample), tie if sample.group is None else sample.group
+    scatter = dispersion.estimate(family, sample, overall.dispersion, cluster, eta, information, leverage)
     deviance = sample.weight[None] * jax.vmap(jax.vmap(family.deviance), (0, None))(eta, sample.y)
     deviance = jnp.where(jnp.isfinite(deviance), deviance / scatter.value, 1e30)
     loss = (deviance - deviance.min(0, keepdims=True)) / 2
-    unit = prior.overall(family, sample).unit
-    richness = jnp.clip(jnp.log1p(information[0].sum() * unit**2 / scatter.value) - 3, -3, 5)
-    return Evidence(loss, leverage, richness, unit, scatter)
+    richness = jnp.clip(jnp.log1p(information[0].sum() * overall.unit**2 / scatter.value) - 3, -3, 5)
+    return Evidence(loss, leverage, richness, overall.unit, scatter)
 
 
 def standing(
