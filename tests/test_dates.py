@@ -16,7 +16,7 @@ from jaxllq import fit, smooth
 RNG = np.random.default_rng(0)
 START, DAY = np.datetime64("2024-02-01"), np.timedelta64(1, "D")
 DAYS = np.r_[0, RNG.integers(0, 120, 17)]
-DATES, Y = START + DAYS, RNG.poisson(2 + DAYS / 6)
+DATES, Y = START + DAYS * DAY, RNG.poisson(2 + DAYS / 6)
 COUNTS = {"family": "poisson"}
 TIMES = {
     "numpy": lambda v: v,
@@ -43,7 +43,7 @@ def test_the_same_as_days(convert):
         assert_array_equal([result.mean, result.derivative()], [expected.mean, expected.derivative()])
     assert fit(x, Y, next(iter(convert(DATES[3:]))), span, **COUNTS).mean == expected.mean[0]
     with pytest.raises(ValueError, match="`x` is NaN at row 4"):
-        fit(convert(np.where(np.arange(18) == 4, np.datetime64("NaT"), DATES)), Y, x, span, **COUNTS)
+        fit(convert(np.where(np.arange(18) == 4, np.datetime64("NaT", "D"), DATES)), Y, x, span, **COUNTS)
 
 
 def test_nanoseconds_and_times_of_day_keep_their_digits():
@@ -66,7 +66,7 @@ def test_bandwidths_come_back_as_time_spans():
 
 
 def test_pseudo_data_are_dates():
-    dated = jaxllq.pseudo_data(DATES, Y > 9, 9 * DAY, bounds=(START - 5, datetime.date(2024, 6, 1)))
+    dated = jaxllq.pseudo_data(DATES, Y > 9, 9 * DAY, bounds=(START - 5 * DAY, datetime.date(2024, 6, 1)))
     plain = jaxllq.pseudo_data(DAYS, Y > 9, 9, bounds=(-5, 121))
     assert dated.count == plain.count > 0
     assert_array_equal(dated.x[:18], DATES)
@@ -88,7 +88,7 @@ def test_a_curve_answers_in_dates(compilations):
     assert_allclose(np.r_[dated.se, curve.bandwidth] / DAY, np.r_[doses.se, plain.bandwidth], rtol=1e-6)
     assert abs(curve.grid()[0] - START) < np.timedelta64(1, "s") and "2024-02-01" in curve.summary()
     assert_allclose(jax.jit(lambda curve: curve(DATES).mean)(curve), means, rtol=1e-6)
-    other = smooth(pd.Series(DATES + 5, name="later"), pl.Series("m", Y), **COUNTS)
+    other = smooth(pd.Series(DATES + 5 * DAY, name="later"), pl.Series("m", Y), **COUNTS)
     assert jax.tree.structure(other) == jax.tree.structure(curve)  # so they stack, and share programs
     zoned = smooth(pd.DatetimeIndex(DATES).tz_localize("Asia/Tokyo"), Y, **COUNTS)
     assert "2024-02-01" in zoned.summary()

@@ -1,8 +1,9 @@
 """A Flax model learns the one direction of six on which a probability depends, through `leave_one_out`."""
 
+import flax.linen as nn
+import jax
 import numpy as np
 import optax
-from flax import nnx
 
 import jaxllq
 
@@ -12,27 +13,32 @@ x = rng.normal(size=(400, 6))
 y = rng.uniform(size=400) < 1 - 0.95 * np.exp(-((x @ direction) ** 2))  # no linear trend at all
 
 
-class SingleIndex(nnx.Module):
-    def __init__(self, rngs):
-        self.project = nnx.Linear(6, 1, use_bias=False, rngs=rngs)  # its length sets the smoothing
-
+class SingleIndex(nn.Module):
+    @nn.compact
     def __call__(self, x, y):
-        return jaxllq.leave_one_out(self.project(x), y, 1.0, family="binomial", degree=0, kernel="gaussian")
+        index = nn.Dense(1, use_bias=False, name="project")(x)  # its length sets the smoothing
+        return jaxllq.leave_one_out(index, y, 1.0, family="binomial", degree=0, kernel="gaussian")
 
 
-@nnx.jit
-def step(model, optimiser):
-    loss, gradient = nnx.value_and_grad(lambda m: optax.sigmoid_binary_cross_entropy(m(x, y).eta, y).mean())(
-        model
-    )
-    optimiser.update(model, gradient)
-    return loss
+model, optimiser = SingleIndex(), optax.adam(0.1)
 
 
-model = SingleIndex(nnx.Rngs(0))
-optimiser = nnx.Optimizer(model, optax.adam(0.1), wrt=nnx.Param)
-losses = [step(model, optimiser) for _ in range(150)]
+def loss(params):
+    return optax.sigmoid_binary_cross_entropy(model.apply(params, x, y).eta, y).mean()
 
-learned = np.ravel(model.project.kernel[...])
+
+@jax.jit
+def step(params, state):
+    value, gradient = jax.value_and_grad(loss)(params)
+    update, state = optimiser.update(gradient, state)
+    return optax.apply_updates(params, update), state, value
+
+
+params = jax.jit(model.init)(jax.random.key(0), x, y)
+state = optimiser.init(params)
+for _ in range(150):
+    params, state, value = step(params, state)
+
+learned = np.ravel(params["params"]["project"]["kernel"])
 cosine = abs(learned @ direction) / np.linalg.norm(learned)
-print(f"loss from {losses[0]:.3f} to {losses[-1]:.3f}; cosine with the true direction {cosine:.3f}")
+print(f"loss {value:.3f}, where guessing has 0.69; cosine with the true direction {cosine:.3f}")
