@@ -179,9 +179,8 @@ def _distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, *, relativ
     if relative and np.any(weights % 1):
         weight = weight / weights[weights > 0].mean()
     elif relative and len(x) >= 20 and np.all(np.any(x[1:] != x[:-1], 1)):
-        weight = (
-            weight / weight.mean()
-        )  # real replicates would differ somewhere, so these are not further evidence
+        # Real replicates would differ somewhere, so these are not further evidence.
+        weight = weight / weight.mean()
     return Rows(x, table[:, -1], weight)
 
 

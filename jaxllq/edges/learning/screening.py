@@ -6,13 +6,12 @@ from collections.abc import Container
 import numpy as np
 from scipy import stats
 
+from jaxllq.estimators.automatic.dispersion import normal_deviate
+
 LEVEL = 0.05 / 6  # by Bonferroni's rule, for each of two families of tests at each of three orders
 _DEGREE = 6
-_ORDERS = {
-    1: (_DEGREE, None),
-    2: (3, 100),
-    3: (2, 10),
-}  # by a term's columns: the degree, and how many to try
+# By the number of columns in a term: the degree, and among how many columns to seek it.
+_ORDERS = {1: (_DEGREE, None), 2: (3, 100), 3: (2, 10)}
 
 
 class Screen:
@@ -71,8 +70,6 @@ def _polynomials(column: np.ndarray) -> np.ndarray:
 
 
 def _evidence(squares: np.ndarray) -> np.ndarray:
-    """For each row's χ² sum, Wilson and Hilferty's normal deviate less its critical value."""
+    """For each row's χ² sum, its normal deviate less its critical value."""
     freedom = np.maximum(np.count_nonzero(squares, 1), 1)
-    spread = 2 / (9 * freedom)
-    z = (np.cbrt(squares.sum(1) / freedom) - 1 + spread) / np.sqrt(spread)
-    return z - stats.norm.isf(LEVEL / len(squares))
+    return normal_deviate(squares.sum(1) / freedom, freedom) - stats.norm.isf(LEVEL / len(squares))

@@ -93,12 +93,10 @@ def plot_surface(curve: Curve, source: Source, ax: "Axes | None", style: dict) -
 
 
 def _mean_label(family: Family, source: Source) -> str:
-    mean = _MEANS[family.size]
-    return (
-        mean
-        if source.units.response is None
-        else source.units.response + f" ({mean})" * (family.size is not None)
-    )
+    mean, name = _MEANS[family.size], source.units.response
+    if name is None:
+        return mean
+    return name if family.size is None else f"{name} ({mean})"
 
 
 def _use_log_scale(ax: "Axes", doses: np.ndarray) -> None:

@@ -1,13 +1,14 @@
 """How much the rows scatter, judged from the candidates' residuals before any of them is chosen."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxllq.definitions.families import Family
+from jaxllq.estimators.inputs.arrays import namespace
 from jaxllq.solver.inference import noise_ratio
 from jaxllq.solver.problem import Sample
 
@@ -85,6 +86,11 @@ def _least_scatter(
 
 def _refutation(ratio: Array, freedom: Array, fewest: int) -> Array:
     """From 0 to 1 as a χ² test comes to reject a ratio of 1. A few residuals may only show lack of fit."""
-    spread = 2 / (9 * jnp.maximum(freedom, 1))
-    z = (jnp.cbrt(jnp.maximum(ratio, 1)) - 1 + spread) / jnp.sqrt(spread)
+    z = normal_deviate(jnp.maximum(ratio, 1), jnp.maximum(freedom, 1))
     return jnp.clip(z - 1.5, 0, 1) * jnp.clip((freedom - fewest) / (1 + fewest), 0, 1)
+
+
+def normal_deviate(ratio: Any, freedom: Any) -> Any:
+    """Wilson and Hilferty's, for the `ratio` of a χ² statistic to its degrees of freedom."""
+    xp, spread = namespace(ratio, freedom), 2 / (9 * freedom)
+    return (xp.cbrt(ratio) - 1 + spread) / xp.sqrt(spread)

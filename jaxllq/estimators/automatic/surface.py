@@ -32,8 +32,7 @@ class Verdict(NamedTuple):
 
     def average(self, family: Family, fits: LocalFits) -> tuple[Average, Array]:
         values, weights = weighting.average(family, ladder.CURVES.weighing, fits, *self)
-        vague = (values.se > self.unit) & (values.status == int(Status.OK))
-        return values._replace(status=jnp.where(vague, int(Status.SPARSE), values.status)), weights
+        return values._replace(status=_sparse_where(values.se > self.unit, values.status)), weights
 
 
 class Frame(NamedTuple):
@@ -136,8 +135,13 @@ def fit_candidates(
 
     fits, bandwidth = lax.map(fit_rung, (rungs, narrow, ladder.FLOOR * floor.T[shape_of]))
     # Far from every row, even a fit that is well determined rests on its shape alone.
-    remote = (nearest > REMOTE * t.shape[1])[None] & (fits.status == int(Status.OK))
-    return fits._replace(status=jnp.where(remote, int(Status.SPARSE), fits.status)), bandwidth
+    remote = nearest > REMOTE * t.shape[1]
+    return fits._replace(status=_sparse_where(remote[None], fits.status)), bandwidth
+
+
+def _sparse_where(condition: Array, status: Array) -> Array:
+    """A status that is already worse than OK is kept."""
+    return jnp.where(condition & (status == int(Status.OK)), int(Status.SPARSE), status)
 
 
 def survey_surface(model: Model, sample: Sample, ties: Ties) -> tuple[Surface, Description]:
