@@ -33,6 +33,6 @@ docs: .venv/installed-dev
 accelerator: .venv/installed-dev
 	$(BIN)/pip install -q 'jax[$(EXTRA)]'
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest -q -n 2 --dist loadfile
-	$(BIN)/python experiments/breadth.py
-	$(BIN)/python experiments/small_fits.py --alone
-	$(BIN)/python experiments/park_study.py --output "$$(mktemp -d)"
+	$(BIN)/python -m experiments.benchmarks.breadth
+	$(BIN)/python -m experiments.benchmarks.small_fits --alone
+	$(BIN)/python -m experiments.park.study --output "$$(mktemp -d)"

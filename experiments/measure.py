@@ -37,7 +37,7 @@ def first_call(setup, statement):
 
 
 def run_r(script, **inputs):
-    """Run a script beside this file. It reads JSON from its first argument and writes to its second."""
+    """Run a script below this folder. It reads JSON from its first argument and writes to its second."""
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "in.json"), Path(folder, "out.json")
         source.write_text(json.dumps(inputs, default=lambda array: np.asarray(array).tolist()))

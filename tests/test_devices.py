@@ -6,8 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from devices import program
 from numpy.testing import assert_allclose
+
+from tests import on_devices as program
 
 
 def run(*argument_lists):

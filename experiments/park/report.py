@@ -5,8 +5,9 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from measure import markdown
-from park_protocol import CURVES, ESTIMATORS, GRID, MONOTONE, PARK, curves, draw
+
+from experiments.measure import markdown
+from experiments.park.protocol import CURVES, ESTIMATORS, GRID, MONOTONE, PARK, curves, draw
 
 COLUMNS = (*PARK, "default", "one_step")
 

@@ -1,4 +1,4 @@
-# One row of Park's table with locfit's interpolating default, on the samples that park_speed.py sends.
+# One row of Park's table with locfit's interpolating default, on the samples that speed.py sends.
 suppressMessages({ library(locfit); library(jsonlite) })
 files <- commandArgs(trailingOnly = TRUE)
 job <- fromJSON(files[1])

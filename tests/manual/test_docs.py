@@ -6,7 +6,8 @@ import runpy
 import jax
 import matplotlib.pyplot as plt
 import pytest
-from manual import DOCS, code
+
+from experiments.manual import DOCS, code
 
 ROOT = DOCS.parent
 PAGES = [page for page in [ROOT / "README.md", *sorted(DOCS.glob("*.md"))] if code(page)]

@@ -1,13 +1,13 @@
-"""Every public function on whatever device is present, without R: python experiments/breadth.py"""
+"""Every public function on whatever device is present, without R: python -m experiments.benchmarks.breadth"""
 
 import time
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from measure import header, machine, row, timed
 
 import jaxllq
+from experiments.measure import header, machine, row, timed
 
 AT, BINARY = np.linspace(0, 1, 100), {"family": "binomial"}
 ROOM = {"bounds": (0, 1), "min_bandwidth": 0.05}

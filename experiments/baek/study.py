@@ -1,15 +1,15 @@
-"""Sparse tables: Baek's theory, and the default call beside its rivals: python experiments/baek_study.py"""
+"""Sparse tables: Baek's theory, and the default call beside its rivals: python -m experiments.baek.study"""
 
 import sys
 
-import baek_theory
 import jax
 import numpy as np
-from baek_theory import centres, probabilities
-from measure import HERE, markdown, run_r
 from scipy import stats
 
 import jaxllq
+from experiments.baek import theory
+from experiments.baek.theory import centres, probabilities
+from experiments.measure import HERE, markdown, run_r
 
 K, TOTALS, SAMPLES = 60, (30, 45, 120, 300), 200
 normal = stats.norm.pdf
@@ -44,7 +44,7 @@ def rivals():
         for i, (name, density) in enumerate(DENSITIES.items()):
             p = probabilities(density, K)
             tables = np.random.default_rng([i, n]).multinomial(n, p, SAMPLES).astype(np.float32)
-            locfit = np.array(run_r("baek_locfit.R", x=centres(K), tables=tables), float)
+            locfit = np.array(run_r("baek/locfit.R", x=centres(K), tables=tables), float)
             estimates = (
                 default(tables),
                 tables / n,
@@ -64,15 +64,15 @@ def rivals():
     }
 
 
-def theory(folder):
+def check_theory(folder):
     with jax.enable_x64():
-        return baek_theory.report(SAMPLES, folder)
+        return theory.report(SAMPLES, folder)
 
 
 if __name__ == "__main__":
     output = HERE / "output" / "baek"
     output.mkdir(parents=True, exist_ok=True)
-    parts = {"theory": lambda: theory(output), "rivals": rivals}
+    parts = {"theory": lambda: check_theory(output), "rivals": rivals}
     for part in sys.argv[1:] or parts:
         for title, body in parts[part]().items():
             print(f"## {title}\n\n{body}\n", flush=True)

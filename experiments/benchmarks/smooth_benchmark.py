@@ -1,4 +1,4 @@
-"""`smooth` beside mgcv, locfit and a GLM on the same samples: python experiments/smooth_benchmark.py
+"""`smooth` beside mgcv, locfit and a GLM: python -m experiments.benchmarks.smooth_benchmark
 
 Give any of accuracy, coverage and speed to run those parts alone.
 """
@@ -6,11 +6,11 @@ Give any of accuracy, coverage and speed to run those parts alone.
 import sys
 
 import numpy as np
-from measure import first_call, header, machine, row, run_r, timed
 from scipy import optimize
-from smooth_cases import CURVES, DESIGNS, TUNED, UNTUNED, draw, grid, peers
 
 import jaxllq
+from experiments.benchmarks.smooth_cases import CURVES, DESIGNS, TUNED, UNTUNED, draw, grid, peers
+from experiments.measure import first_call, header, machine, row, run_r, timed
 
 SIZES = (10, 30, 100, 1000)
 HALVES = {"tuned": TUNED, "untuned": UNTUNED}
@@ -106,7 +106,10 @@ def speed():
         def fits(family=family, x=x, y=y):
             return [jaxllq.smooth(*rows, family=family)(at) for rows in zip(x, y, strict=True)]
 
-        ours, theirs = timed(fits)[0] / len(x), run_r("smooth_speed.R", family=family, x=x, y=y, at=at)
+        ours, theirs = (
+            timed(fits)[0] / len(x),
+            run_r("benchmarks/smooth_speed.R", family=family, x=x, y=y, at=at),
+        )
         row(name, n, f"{1e3 * ours:.1f}", f"{1e3 * theirs:.1f}", f"{theirs / ours:.1f}")
     first = first_call(
         "x = np.random.rand(200)", "jaxllq.smooth(x, x > np.random.rand(200), family='binomial')(x[:100])"

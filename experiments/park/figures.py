@@ -2,10 +2,10 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from park_protocol import CURVES, ESTIMATORS, GRID, LOCAL, PSEUDO, VANISHING, draw
 from scipy.special import expit
 
 import jaxllq
+from experiments.park.protocol import CURVES, ESTIMATORS, GRID, LOCAL, PSEUDO, VANISHING, draw
 
 
 def panels(rows, columns):

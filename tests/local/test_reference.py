@@ -12,7 +12,7 @@ import jaxllq
 from jaxllq import Status, fit
 from jaxllq.families import Binomial
 
-R = json.loads((Path(__file__).parent / "reference" / "r.json").read_text())
+R = json.loads((Path(__file__).parents[1] / "reference" / "r.json").read_text())
 X = np.array([0.05, 0.15, 0.3, 0.4, 0.55, 0.6, 0.75, 0.9])
 Y = np.array([0, 0, 1, 0, 1, 0, 1, 1])
 

@@ -10,7 +10,7 @@ import pytest
 
 def run(name):
     with jax.numpy_rank_promotion("allow"):  # as other libraries need
-        return runpy.run_path(str(Path(__file__).parent.parent / "docs" / "examples" / f"{name}.py"))
+        return runpy.run_path(str(Path(__file__).parents[2] / "docs" / "examples" / f"{name}.py"))
 
 
 def test_an_irrelevant_covariate_is_switched_off(optimised):

@@ -1,13 +1,13 @@
-"""The scikit-learn estimators beside others at their defaults: python experiments/estimators.py"""
+"""The scikit-learn estimators beside others at their defaults: python -m experiments.benchmarks.estimators"""
 
 import numpy as np
-from measure import header, machine, row
 from scipy.special import expit
 from sklearn import datasets, ensemble, linear_model, neighbors
 from sklearn.model_selection import KFold, StratifiedKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from experiments.measure import header, machine, row
 from jaxllq.sklearn import LocalLikelihoodClassifier, LocalLikelihoodRegressor
 
 REGRESSORS = (

@@ -1,4 +1,4 @@
-"""Many small fits, beside locfit on the same samples: python experiments/small_fits.py
+"""Many small fits, beside locfit on the same samples: python -m experiments.benchmarks.small_fits
 
 With --alone it times jaxllq only, and needs no R.
 """
@@ -7,10 +7,10 @@ import sys
 
 import jax
 import numpy as np
-from measure import first_call, header, machine, row, run_r, timed
 from scipy.special import expit
 
 import jaxllq
+from experiments.measure import first_call, header, machine, row, run_r, timed
 
 AT, BANDWIDTHS = np.linspace(0, 1, 100), np.linspace(0.1, 0.9, 21)
 CURVES = {
@@ -57,7 +57,7 @@ def compare(case):
     seconds /= len(x)
     if "--alone" in sys.argv:
         return [f"{1e6 * seconds / len(BANDWIDTHS):,.1f}", "", "", "", "", f"{cores:.1f}"]
-    peer = run_r("small_fits.R", x=x, y=y, at=AT, bandwidths=BANDWIDTHS, **case)
+    peer = run_r("benchmarks/small_fits.R", x=x, y=y, at=AT, bandwidths=BANDWIDTHS, **case)
     peers = [peer["direct"], peer["interpolated"]]
     return [
         *(f"{1e6 * s / len(BANDWIDTHS):,.0f}" for s in (seconds, *(p["seconds"] for p in peers))),

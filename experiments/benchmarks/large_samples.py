@@ -1,4 +1,4 @@
-"""One large unsorted sample, beside locfit, locpoly and bam: python experiments/large_samples.py"""
+"""One large sample, beside locfit, locpoly and bam: python -m experiments.benchmarks.large_samples"""
 
 import subprocess
 import sys
@@ -6,10 +6,10 @@ import tempfile
 
 import jax
 import numpy as np
-from measure import header, machine, row, run_r, timed
 from scipy.special import expit
 
 import jaxllq
+from experiments.measure import header, machine, row, run_r, timed
 
 AT, BANDWIDTH = np.linspace(0, 1, 400), 0.05
 PEAK = """
@@ -51,7 +51,7 @@ def compare(n):
     x, y = draw(n)
     with tempfile.NamedTemporaryFile() as file:
         np.r_[x, y].tofile(file.name)
-        peers = run_r("large_samples.R", path=file.name, n=n, at=AT, bandwidth=BANDWIDTH)
+        peers = run_r("benchmarks/large_samples.R", path=file.name, n=n, at=AT, bandwidth=BANDWIDTH)
     calls = {
         "locfit": lambda: jaxllq.fit(x, y, AT, BANDWIDTH, family="binomial"),
         "bam": lambda: jaxllq.smooth(x, y, family="binomial")(AT),

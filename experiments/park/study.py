@@ -1,4 +1,4 @@
-"""Park's (2007) Table 4.1, its figures and its claims: python experiments/park_study.py
+"""Park's (2007) Table 4.1, its figures and its claims: python -m experiments.park.study
 
 Each finished row is saved, so an interrupted run carries on where it stopped.
 """
@@ -8,10 +8,11 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import park_figures
-import park_report
-from park_protocol import CURVES, SIZES, draw, errors, is_separated
 from tqdm.auto import tqdm
+
+from experiments.measure import HERE
+from experiments.park import figures, report
+from experiments.park.protocol import CURVES, SIZES, draw, errors, is_separated
 
 
 def table_row(curve, n, samples, folder):
@@ -30,16 +31,16 @@ def main(arguments=None):
     parser.add_argument("--samples", type=int, default=1000)
     parser.add_argument("--curves", nargs="+", choices=CURVES, default=list(CURVES))
     parser.add_argument("--sizes", nargs="+", type=int, choices=SIZES, default=SIZES)
-    parser.add_argument("--output", type=Path, default=Path(__file__).parent / "output" / "park")
+    parser.add_argument("--output", type=Path, default=HERE / "output" / "park")
     options = parser.parse_args(arguments)
     options.output.mkdir(parents=True, exist_ok=True)
     rows = [(curve, n) for curve in options.curves for n in options.sizes]
     with jax.enable_x64():
         table = {row: table_row(*row, options.samples, options.output) for row in tqdm(rows, unit="row")}
-        park_figures.draw_all(table, options.output)
-        report = park_report.report(table, options.samples)
-    (options.output / "report.md").write_text(report)
-    print(report, f"\nThe report and the figures are in {options.output}.")
+        figures.draw_all(table, options.output)
+        text = report.report(table, options.samples)
+    (options.output / "report.md").write_text(text)
+    print(text, f"\nThe report and the figures are in {options.output}.")
     return table
 
 

@@ -4,9 +4,10 @@ import hashlib
 import pickle
 
 import numpy as np
-from measure import HERE, run_r
 from scipy import stats
 from scipy.special import expit, ndtr
+
+from experiments.measure import HERE, run_r
 
 
 def bump(x, centre, width):
@@ -62,7 +63,7 @@ def peers(family, x, y, at):
     key = hashlib.sha256(pickle.dumps((family, x.tobytes(), y.tobytes(), at.tobytes()))).hexdigest()[:20]
     path = HERE / "output" / "peers" / f"{key}.npz"
     if not path.exists():
-        answers = run_r("smooth_peers.R", family=family, x=x, y=y, at=at)
+        answers = run_r("benchmarks/smooth_peers.R", family=family, x=x, y=y, at=at)
         path.parent.mkdir(parents=True, exist_ok=True)
         np.savez(path, **{name: np.array(values, float) for name, values in answers.items()})
     with np.load(path) as saved:

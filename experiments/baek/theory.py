@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from matplotlib.figure import Figure
-from measure import markdown
 from scipy import stats
 
 import jaxllq
+from experiments.measure import markdown
 from jaxllq import asymptotics
 
 KERNEL = "epanechnikov"

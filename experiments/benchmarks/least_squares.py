@@ -1,12 +1,12 @@
-"""Beside kerneljax, which must be installed: python experiments/least_squares.py"""
+"""Beside kerneljax, which must be installed: python -m experiments.benchmarks.least_squares"""
 
 import jax.numpy as jnp
 import kerneljax
 import numpy as np
-from measure import header, machine, row, timed
 from scipy.special import expit
 
 import jaxllq
+from experiments.measure import header, machine, row, timed
 
 AT = np.linspace(0.02, 0.98, 200)
 GAUSSIAN = {"family": "gaussian", "kernel": "gaussian"}

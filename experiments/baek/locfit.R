@@ -1,4 +1,4 @@
-# locfit's Poisson default on each table that baek_study.py sends.
+# locfit's Poisson default on each table that study.py sends.
 suppressMessages({ library(locfit); library(jsonlite) })
 files <- commandArgs(trailingOnly = TRUE)
 job <- fromJSON(files[1])

@@ -1,10 +1,10 @@
-"""`smooth` in two covariates, beside mgcv's te(): python experiments/surfaces.py"""
+"""`smooth` in two covariates, beside mgcv's te(): python -m experiments.benchmarks.surfaces"""
 
 import numpy as np
-from measure import header, machine, row, run_r, timed
 from scipy.special import expit
 
 import jaxllq
+from experiments.measure import header, machine, row, run_r, timed
 
 SHAPES = {
     "plane": lambda a, b: 2 * a - b - 0.5,
@@ -28,7 +28,7 @@ def compare(shape, family, n, count):
     samples = [{"x": x, "y": draw(rng, mean(shape(*x.T)))} for x in rng.uniform(size=(count, n, 2))]
     ours = [jaxllq.smooth(**sample, family=family)(at) for sample in samples]
     seconds = timed(lambda: jaxllq.smooth(**samples[0], family=family)(at), 1)[0]
-    theirs = run_r("surfaces.R", samples=samples, at=at, family=family)
+    theirs = run_r("benchmarks/surfaces.R", samples=samples, at=at, family=family)
     errors = [
         np.mean((np.array(means) - truth) ** 2)
         for means in ([e.mean for e in ours], [t["mean"] for t in theirs])

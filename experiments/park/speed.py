@@ -1,10 +1,11 @@
-"""Park's seven columns beside the same protocol in R: python experiments/park_speed.py"""
+"""Park's seven columns beside the same protocol in R: python -m experiments.park.speed"""
 
 import time
 
 import jax
-from measure import header, machine, row, run_r
-from park_protocol import BANDWIDTHS, CURVES, GRID, MONOTONE, draw, errors
+
+from experiments.measure import header, machine, row, run_r
+from experiments.park.protocol import BANDWIDTHS, CURVES, GRID, MONOTONE, draw, errors
 
 ROWS = [("p5", 10), ("p1", 20), ("p3", 30)]
 
@@ -19,7 +20,7 @@ if __name__ == "__main__":
         mise = errors(curve, x, y)["M1"].mean()
         seconds = time.perf_counter() - start
         design = {"grid": GRID, "truth": CURVES[curve](GRID), "bandwidths": BANDWIDTHS}
-        peer = run_r("park_speed.R", x=x, y=y, monotone=curve in MONOTONE, **design)
+        peer = run_r("park/speed.R", x=x, y=y, monotone=curve in MONOTONE, **design)
         ours, theirs = ours + seconds, theirs + peer["seconds"]
         times = (f"{value:.1f}" for value in (seconds, peer["seconds"], peer["seconds"] / seconds))
         row(f"{curve}, n = {n}", *times, f"{mise:.4f}", f"{peer['mise'][0]:.4f}")
