@@ -3,13 +3,16 @@ BIN := .venv/bin
 
 EXTRA ?= cuda13
 
-.PHONY: demo test lint docs accelerator
+.PHONY: demo test test-slow lint docs accelerator
 
 demo: .venv/installed
 	$(BIN)/python experiments/demo.py
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

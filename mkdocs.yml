@@ -45,3 +45,4 @@ nav:
       - Method and limits: method.md
       - Speed: speed.md
       - API: api.md
+  - Contributing: contributing.md

@@ -4,19 +4,19 @@ import importlib
 from types import ModuleType
 
 from jaxllq import asymptotics, datasets, families
-from jaxllq.definitions.kernels import Kernel
-from jaxllq.edges.plots.scores import plot_score
-from jaxllq.edges.replicate import replicate
-from jaxllq.estimators.automatic.curve import Curve
-from jaxllq.estimators.automatic.dose import EffectiveDose
-from jaxllq.estimators.automatic.smooth import smooth
-from jaxllq.estimators.cross_validation import cv_score, leave_one_out, select_bandwidth
-from jaxllq.estimators.fit import fit, one_step
-from jaxllq.estimators.isotonic import isotonic
-from jaxllq.estimators.neighbors import nearest_neighbor_bandwidth
-from jaxllq.estimators.pseudo_data import PseudoData, pseudo_data
-from jaxllq.estimators.results import Estimate, Fit
-from jaxllq.estimators.tables import CellProbabilities, cell_probabilities
+from jaxllq.isotonic import isotonic
+from jaxllq.kernels import Kernel
+from jaxllq.local.cross_validation import cv_score, leave_one_out, select_bandwidth
+from jaxllq.local.fit import fit, one_step
+from jaxllq.local.neighbors import nearest_neighbor_bandwidth
+from jaxllq.local.pseudo_data import PseudoData, pseudo_data
+from jaxllq.local.results import Estimate, Fit
+from jaxllq.models.tables import CellProbabilities, cell_probabilities
+from jaxllq.plots.scores import plot_score
+from jaxllq.replicate import replicate
+from jaxllq.smoothing.curve import Curve
+from jaxllq.smoothing.dose import EffectiveDose
+from jaxllq.smoothing.smooth import smooth
 from jaxllq.solver.status import Status
 
 __all__ = [

@@ -6,6 +6,7 @@ import jax
 import pytest
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
 
 # Tracing and compiling take most of the time, and the cores are shared among test processes.
 jax.config.update("jax_disable_most_optimizations", True)

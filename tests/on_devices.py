@@ -38,6 +38,15 @@ def sharded_fits():
     np.testing.assert_allclose(slopes, jax.grad(lambda at: curve(x[0], y[0], at).sum())(AT), atol=1e-4)
 
 
+def results_follow_the_data():
+    device, x = jax.devices()[1], np.linspace(0, 1, 13)
+    x, y = jax.device_put((x, x > 0.4), device)
+    result, smoothed = jaxllq.fit(x, y, AT, 0.4, family="binomial"), jaxllq.smooth(x, y, family="binomial")
+    others = jaxllq.isotonic(x), jaxllq.nearest_neighbor_bandwidth(x, AT, 0.5), smoothed.band(AT)
+    for leaf in jax.tree.leaves((result, result.interval(), result.derivative(), smoothed(AT), others)):
+        assert leaf.devices() == {device} and leaf.committed
+
+
 if __name__ == "__main__":
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 2)
@@ -48,4 +57,5 @@ if __name__ == "__main__":
         )
     else:
         sharded_fits()
+        results_follow_the_data()
     print(json.dumps({"devices": jax.device_count(), "study": study().tolist()}))

@@ -1,8 +1,9 @@
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxllq import replicate
 
@@ -38,6 +39,31 @@ def test_chunks_fit_in_memory(monkeypatch):
     monkeypatch.setattr("tqdm.auto.tqdm.update", lambda _, size: chunks.append(size))
     replicate(large, KEY, 40, progress=False)
     assert sum(chunks) == 40 and max(chunks) * 4 * 2**24 <= 2**30 * jax.device_count()
+
+
+@pytest.mark.parametrize("generator", ["threefry2x32", "rbg", "unsafe_rbg"])
+def test_draws_do_not_depend_on_the_chunks(generator):
+    key = jax.random.key(7, impl=generator)
+    expected = [jax.random.uniform(jax.random.fold_in(key, i)) for i in range(6)]
+    for start, size in [(0, 2), (0, 6), (3, 2)]:
+        draws = replicate(jax.random.uniform, key, 6 - start, start=start, chunk_size=size, progress=False)
+        assert_array_equal(draws, expected[start:])
+
+
+def test_modules_as_the_statistic_and_in_its_arguments():
+    class Study(eqx.Module):
+        network: eqx.nn.MLP
+        rows: int
+
+        def __call__(self, key):
+            return jax.vmap(self.network)(jax.random.normal(key, (self.rows, 2))).mean()
+
+    study = Study(eqx.nn.MLP(2, 1, 4, 1, key=KEY), 5)
+    expected = [study(jax.random.fold_in(KEY, i)) for i in range(3)]
+    assert_allclose(replicate(study, KEY, 3, progress=False), expected, rtol=1e-5)
+    assert_allclose(
+        replicate(lambda key, f: f(key), KEY, 3, args=(study,), progress=False), expected, rtol=1e-5
+    )
 
 
 def test_refusals():

@@ -11,7 +11,7 @@ from sklearn import datasets
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_regressors_train, parametrize_with_checks
 
 import jaxllq
 from jaxllq.sklearn import LocalLikelihoodClassifier, LocalLikelihoodRegressor
@@ -22,6 +22,11 @@ pytestmark = pytest.mark.usefixtures("optimised")
 @parametrize_with_checks([LocalLikelihoodRegressor(), LocalLikelihoodClassifier()])
 def test_the_standard_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_a_positive_family_says_so_in_its_tags(family):
+    check_regressors_train("regressor", LocalLikelihoodRegressor(family))
 
 
 def draw(columns, rows=200):

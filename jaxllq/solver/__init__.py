@@ -1,1 +1,1 @@
-"""The local objective and its solution, for any family and kernel."""
+"""The local objective and its solution, for any family and kernel. Start reading at `estimate`."""

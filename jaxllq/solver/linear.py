@@ -11,7 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxllq.definitions.basis import Basis, monomial
+from jaxllq.basis import Basis, monomial
 
 Vector = tuple[Array, ...]
 Matrix = Sequence[Sequence[Array]] | Array

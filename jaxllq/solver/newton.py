@@ -1,4 +1,4 @@
-"""Newton's method for one point, and the derivative of its solution."""
+"""Newton's method for one point, with safeguards for an objective that is flat or not concave."""
 
 from typing import Any, NamedTuple
 
@@ -7,16 +7,23 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxllq.solver import linear, objective
-from jaxllq.solver.linear import Vector
-from jaxllq.solver.objective import Window
-from jaxllq.solver.schedule import RowSum
+from jaxllq.solver.linear import Matrix, Vector
+from jaxllq.solver.window import Window
 
 MAX_STEPS = 100
-MAX_ROUGH_STEPS = 16
-_CONVERGED, _NO_MAXIMUM = -1, -2  # in place of the number of steps left
-
+MAX_ROUGH_STEPS = 16  # in float32, before a large job goes on in float64
 # Convergence is quadratic, so the error left after a step this small is of the order of its square.
 TOLERANCE = {"float32": 1e-3, "float64": 2e-5}
+RELATIVE = 0.25  # the tolerance grows by this share of the largest coefficient, as rounding does
+NEGLIGIBLE = 10  # a step under this many tolerances is never undone, as its slopes are mostly rounding
+REVERSAL = 0.9  # a step overshot if the slope along it reversed to this share of what it was
+BACKTRACK = 0.4  # and it is then cut to this share
+LONGEST = 4.0  # step from β = 0; from further out, a step may double the coefficients besides
+HALLEY = 0.5, 1.5  # the limits of the divisor by which the third derivative corrects a step
+NEARBY = 0.3  # the longest step that may be put down to the rounding of eta
+SETTLED = 1e-3  # the squared length of a last step, in standard errors, where ℓ may be far from quadratic
+
+_CONVERGED, _NO_MAXIMUM = -1, -2  # in place of the number of steps left
 
 
 class Solution(NamedTuple):
@@ -25,101 +32,98 @@ class Solution(NamedTuple):
     no_maximum: Array
 
 
-class _State(NamedTuple):
+class _Move(NamedTuple):
+    """A step to try."""
+
     beta: Vector  # the last point accepted
-    step: Vector  # the next move to try
+    step: Vector
     slope: Array  # of the objective along the step, at beta
     curvature: Array  # likewise
 
+    def scaled(self, factor: Array | float) -> "_Move":
+        step = linear.scale(self.step, factor)
+        return _Move(self.beta, step, self.slope * factor, self.curvature * factor**2)
 
-def _select(condition: Array, a: Any, b: Any) -> Any:
-    return jax.tree.map(lambda i, j: lax.select(condition, i, j), a, b)
 
-
-def step(window: Window, beta: Vector, total: RowSum) -> tuple[Vector, Array]:
+def step(window: Window, beta: Vector) -> tuple[Vector, Array]:
     """Where one undamped step from `beta` leads, and whether the Hessian was singular."""
-    gradient, hessian = objective.derivatives(window, beta, total)
+    gradient, hessian = objective.derivatives(window, beta)
     singular = linear.is_singular(hessian, linear.inverse(hessian))
     return linear.add(beta, linear.solve(hessian, gradient)), singular
 
 
-def _advance(window: Window, state: _State, total: RowSum) -> tuple[_State, Array, Array]:
-    """Try the step, and either take it and propose Newton's next one, or shorten it.
-
-    The safeguard compares slopes and not values of the objective, whose differences are lost to
-    rounding when counts are large.
-    """
-    beta = linear.add(state.beta, state.step)
-    gradient, hessian = objective.derivatives(window, beta, total, differentiable=False)
-    newton = linear.solve(hessian, gradient)
-    length, reach, rise = linear.largest(newton), linear.largest(beta), linear.dot(gradient, newton)
-    tolerance = TOLERANCE[length.dtype.name] * (1 + 0.25 * reach)
-
-    slope = linear.dot(gradient, state.step)
-    overshot = (slope < -0.9 * state.slope) & (linear.largest(state.step) > 10 * tolerance)
-    accepted = lax.is_finite(rise + hessian[0][0]) & ~overshot
-    converged = (length < tolerance) & (hessian[0][0] >= 0)
-    if window.model.family.free_dispersion:
-        # A response far from 0 beside its spread leaves eta too few digits to meet the tolerance.
-        rounding = jnp.finfo(length.dtype).eps * window.overall.eta / window.overall.unit
-        converged |= (rise <= rounding**2 * hessian[0][0]) & (length < 0.3)
-
-    hopeless: Array | bool = False
-    if window.model.textbook is not None:
-        # On the way to infinity the steps never shrink, until rounding erases the curvature.
-        hopeless = window.model.textbook & linear.is_singular(hessian, linear.inverse(hessian))
-
-    # Halley's correction, from the change of curvature over the last step: it saves a step or two.
-    curvature = linear.dot(state.step, linear.times(hessian, state.step))
-    bend = slope * (state.curvature - curvature) / (curvature * (state.curvature + curvature))
-    stretch = 1 / jnp.clip(
-        1 - jnp.where((curvature > 0) & lax.is_finite(bend) & ~converged, bend, 0), 0.5, 1.5
-    )
-    stretch = jnp.minimum(stretch, (4 + reach) / length)
-
-    onward = _State(beta, linear.scale(newton, stretch), rise * stretch, rise * stretch**2)
-    back = _State(state.beta, linear.scale(state.step, 0.4), state.slope * 0.4, state.curvature * 0.16)
-    return _select(accepted, onward, back), accepted & converged, accepted & hopeless
+def maximise(window: Window, beta: Vector, rough_start: bool = False) -> Solution:
+    """Maximise the objective from `beta`. With `rough_start`, the early steps are taken in float32."""
+    if rough_start:
+        rough = _iterate(
+            window.in_float32(), tuple(b.astype(jnp.float32) for b in beta), MAX_ROUGH_STEPS
+        ).beta
+        beta = tuple(
+            jnp.where(jnp.isfinite(r), r.astype(b.dtype), b) for r, b in zip(rough, beta, strict=True)
+        )
+    return _iterate(window, beta, MAX_STEPS)
 
 
-def _iterate(window: Window, beta: Vector, total: RowSum, max_steps: int) -> Solution:
+def _iterate(window: Window, beta: Vector, max_steps: int) -> Solution:
+    def advance(carry: tuple[_Move, Array]) -> tuple[_Move, Array]:
+        move, converged, hopeless = _advance(window, carry[0])
+        return move, jnp.where(hopeless, _NO_MAXIMUM, jnp.where(converged, _CONVERGED, carry[1] - 1))
+
     zero = 0 * beta[0]
-    state = _State(beta, (zero,) * len(beta), zero, zero)
-
-    def advance(carry: tuple[_State, Array]) -> tuple[_State, Array]:
-        state, converged, hopeless = _advance(window, carry[0], total)
-        return state, jnp.where(hopeless, _NO_MAXIMUM, jnp.where(converged, _CONVERGED, carry[1] - 1))
-
-    state, left = lax.while_loop(lambda carry: carry[1] > 0, advance, (state, zero + max_steps))
-    beta = _select(left == _CONVERGED, linear.add(state.beta, state.step), state.beta)
+    start = _Move(beta, (zero,) * len(beta), zero, zero)
+    last, left = lax.while_loop(lambda carry: carry[1] > 0, advance, (start, zero + max_steps))
+    beta = _select(left == _CONVERGED, linear.add(last.beta, last.step), last.beta)
     return Solution(beta, left == _CONVERGED, left == _NO_MAXIMUM)
 
 
-def maximise(window: Window, beta: Vector, total: RowSum, rough_start: bool) -> Solution:
-    """Maximise the objective from `beta`. With `rough_start`, the early steps are taken in float32."""
-    if rough_start:
-        rounded = tuple(b.astype(jnp.float32) for b in beta)
-        rough = _iterate(objective.in_float32(window), rounded, total, MAX_ROUGH_STEPS).beta
-        beta = tuple(jnp.where(jnp.isfinite(r), r, b) for r, b in zip(rough, beta, strict=True))
-    return _iterate(window, beta, total, MAX_STEPS)
+def _advance(window: Window, tried: _Move) -> tuple[_Move, Array, Array]:
+    """Try a step, and either take it and propose Newton's next one, or shorten it."""
+    beta = linear.add(tried.beta, tried.step)
+    gradient, hessian = objective.derivatives(window, beta, differentiable=False)
+    direction = linear.solve(hessian, gradient)
+    rise = linear.dot(gradient, direction)
+    newton, slope = _Move(beta, direction, rise, rise), linear.dot(gradient, tried.step)
+
+    length, reach = linear.largest(direction), linear.largest(beta)
+    tolerance = TOLERANCE[length.dtype.name] * (1 + RELATIVE * reach)
+    accepted = lax.is_finite(rise + hessian[0][0]) & ~_overshot(tried, slope, tolerance)
+    converged = _converged(window, length, rise, hessian[0][0], tolerance)
+    factor = jnp.minimum(_halley(tried, slope, hessian, converged), (LONGEST + reach) / length)
+    move = _select(accepted, newton.scaled(factor), tried.scaled(BACKTRACK))
+    return move, accepted & converged, accepted & _diverging(window, hessian)
 
 
-def implicit(window: Window, beta: Vector) -> Vector:
-    """`beta`, which maximises the window's objective, with the derivatives that follow from that."""
-    # Reverse mode through a scan inlines custom rules, and so would lose the second derivative.
-    # A checkpoint keeps this one whole.
-    return jax.checkpoint(_maximiser, prevent_cse=False)(window, beta)
+def _overshot(tried: _Move, slope: Array, tolerance: Array) -> Array:
+    """This compares slopes and not values, whose differences are lost to rounding when counts are large."""
+    return (slope < -REVERSAL * tried.slope) & (linear.largest(tried.step) > NEGLIGIBLE * tolerance)
 
 
-@jax.custom_jvp
-def _maximiser(window: Window, beta: Vector) -> Vector:
-    return beta
+def _converged(window: Window, length: Array, rise: Array, curvature: Array, tolerance: Array) -> Array:
+    """From the next step's `length`, the `rise` that it promises, and the intercept's `curvature`."""
+    converged, overall = (length < tolerance) & (curvature >= 0), window.overall
+    if window.event_ends:
+        return converged
+    rounding = jnp.finfo(length.dtype).eps * overall.eta / overall.unit
+    if not window.model.family.is_linear:
+        # The unit is the spread of y, which may be far wider than the peak of a robust likelihood.
+        converged &= (rise < SETTLED) | (length < tolerance**2)
+    # A measurement far from 0 beside its spread leaves eta too few digits to meet the tolerance.
+    return converged | ((rise <= rounding**2 * curvature) & (length < NEARBY))
 
 
-@_maximiser.defjvp
-def _maximiser_jvp(primals: tuple[Window, Vector], tangents: tuple[Window, Vector]) -> tuple[Vector, Vector]:
-    beta = implicit(*primals)  # calling itself makes the higher derivatives right too
-    _, change, hessian = jax.jvp(
-        lambda window: objective.derivatives(window, beta), primals[:1], tangents[:1], has_aux=True
-    )
-    return beta, linear.solve(hessian, change)
+def _halley(tried: _Move, slope: Array, hessian: Matrix, converged: Array) -> Array:
+    """A factor for Newton's step, from the change of curvature over the last one. It saves a step or two."""
+    curvature = linear.dot(tried.step, linear.times(hessian, tried.step))
+    bend = slope * (tried.curvature - curvature) / (curvature * (tried.curvature + curvature))
+    return 1 / jnp.clip(1 - jnp.where((curvature > 0) & lax.is_finite(bend) & ~converged, bend, 0), *HALLEY)
+
+
+def _diverging(window: Window, hessian: Matrix) -> Array | bool:
+    """Without a prior, the steps towards infinity never shrink, until rounding erases the curvature."""
+    if window.model.textbook is None:
+        return False
+    return window.model.textbook & linear.is_singular(hessian, linear.inverse(hessian))
+
+
+def _select(condition: Array, a: Any, b: Any) -> Any:
+    return jax.tree.map(lambda i, j: lax.select(condition, i, j), a, b)

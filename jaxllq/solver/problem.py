@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxllq.definitions.basis import Basis
-from jaxllq.definitions.families import Family
-from jaxllq.definitions.kernels import Kernel
+from jaxllq.basis import Basis
+from jaxllq.families import Family
+from jaxllq.kernels import Kernel
+from jaxllq.solver.distance import Distance, Line
 
 
 class Position(NamedTuple):
@@ -44,6 +45,14 @@ class Sample(NamedTuple):
     frequency: Array
     offset: Array | None
     group: Array | None = None  # integer labels
+    scatter: Array | None = None  # the variance of y within a row that pools several
+    multiplier: Array | None = None  # of the basis, which makes the polynomial a varying coefficient
+
+    def linearised(self, family: Family, eta: Array) -> "Sample":
+        """Working responses about each row's `eta`, less its offset. They are a Gaussian sample."""
+        whole = eta if self.offset is None else eta + self.offset
+        residual, information = jax.vmap(family.working)(whole, self.y)
+        return self._replace(y=eta + residual, weight=self.weight * information, offset=None, scatter=None)
 
 
 class Point(NamedTuple):
@@ -53,7 +62,7 @@ class Point(NamedTuple):
     bandwidth: Array  # (d,)
     precision: Array | None = None  # (p,), of a further ridge on each standardised coefficient
     left_out: Array | None = None  # a group to leave out; if the rows have none, those at the point are
-    tilt: Array | None = None  # adds tilt × β₀ to the objective: -1 takes one count from a row at the point
+    added_score: Array | None = None  # of eta at the point: -1 takes one Poisson count from a row there
     first: Array | None = None  # the first of the `Model.width` consecutive rows that the point sees
 
 
@@ -72,3 +81,10 @@ class Model(NamedTuple):
     textbook: Array | None  # whether the shrinkage is 0, or None if it is known not to be
     dispersion: Array | None  # None to use the family's
     width: Width | None = None  # None if every point sees all rows
+    distances: tuple[Distance, ...] | None = None  # None if every covariate is a line
+
+    def distance(self, x: Position, at: Position) -> tuple[Array, ...]:
+        """The signed distance of `x` from `at`, along each covariate."""
+        differences = jnp.unstack(x.minus(at), axis=-1)
+        each = self.distances or (Line(),) * len(differences)
+        return tuple(distance(difference) for distance, difference in zip(each, differences, strict=True))

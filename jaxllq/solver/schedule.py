@@ -1,5 +1,6 @@
 """The order in which rows and points are worked through. It changes speed and memory, never the answer."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,18 +11,34 @@ import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
 
-RowSum = Callable[[Callable[[Any], Any], Any], Any]
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Summation:
+    """A way to sum a function of one row over all rows."""
+
+    function: Callable[[Callable[[Any], Any], Any], Any]
+
+    def __call__(self, term: Callable[[Any], Any], rows: Any) -> Any:
+        return self.function(term, rows)
+
+
+def planned(count: Any) -> int:
+    """The number to plan for. One that `jax.export` leaves symbolic is taken to be moderate."""
+    return 1000 if jax.export.is_symbolic_dim(count) else count
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+@Summation
 def sum_at_once(term: Callable[[Any], Any], rows: Any) -> Any:
     """Sum `term` over the rows, vectorised along them."""
     return jax.tree.map(lambda terms: terms.sum(0), jax.vmap(term)(rows))
 
 
+@Summation
 def sum_together(term: Callable[[Any], Any], rows: Any) -> Any:
     """Sum `term` in one scalar loop. It runs slower than a vector loop for each sum, but compiles faster."""
     return _sums(jax.vmap(term)(rows))
@@ -39,6 +56,7 @@ def _sums_jvp(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Any, Any]:
     return _sums(*primals), jax.tree.map(lambda change: change.sum(0), *tangents)
 
 
+@Summation
 def sum_in_turn(term: Callable[[Any], Any], rows: Any) -> Any:
     """Sum `term` a few rows at a time, so that an enclosing `vmap` vectorises along the points."""
     term = jax.jit(term)  # traced once, however often the loop is batched
@@ -53,7 +71,7 @@ def sum_in_turn(term: Callable[[Any], Any], rows: Any) -> Any:
     return lax.scan(add, zero, rows, unroll=unroll)[0]
 
 
-def row_sum(points: int, rows: int, unrolled: bool) -> RowSum:
+def row_sum(points: int, rows: int, unrolled: bool) -> Summation:
     """The best way to sum over rows for a job of this size. Terms that are not `unrolled` are arrays."""
     if unrolled and on_cpu() and points >= 1500 and rows <= 4096:
         return sum_in_turn
@@ -67,8 +85,8 @@ def tile_size(cost: int) -> int:
 
 def map_in_tiles(function: Callable[[Any], Any], points: Any, size: int) -> Any:
     """`vmap` over at most `size` points at a time, in reverse mode too."""
-    count = len(jax.tree.leaves(points)[0])
-    if count <= size:
+    count = jax.tree.leaves(points)[0].shape[0]
+    if jax.export.is_symbolic_dim(count) or count <= size:
         return jax.vmap(function)(points)
     tiles = -(-count // size)
     size = -(-count // tiles)

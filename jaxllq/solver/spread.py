@@ -7,22 +7,23 @@ import numpy as np
 from jax import Array, lax
 
 from jaxllq.solver import schedule
+from jaxllq.solver.distance import Distance
 from jaxllq.solver.problem import Position
 
 
 class Spread(NamedTuple):
     origin: Position  # near the lowest row
     lowest: Array  # relative to the origin
-    extent: Array
+    extent: Array  # infinite for a covariate that has no ends
     sd: Array  # exactly 0 for a constant covariate
 
-    def distance(self, at: Position) -> Array:
+    def beyond(self, at: Position) -> Array:
         """How far `at` lies beyond the rows."""
         x = at.minus(self.origin) - self.lowest
-        return jnp.maximum(jnp.maximum(-x, x - self.extent), 0)
+        return jnp.where(self.extent < jnp.inf, jnp.maximum(jnp.maximum(-x, x - self.extent), 0), 0)
 
 
-def spread(x: Position, share: Array) -> Spread:
+def spread(x: Position, share: Array, distances: tuple[Distance, ...] | None = None) -> Spread:
     """Summarise the rows, whose `share`s of the weight sum to 1."""
     present = share[:, None] > 0
     lowest, highest = _ends(x.high, present)
@@ -40,7 +41,11 @@ def spread(x: Position, share: Array) -> Spread:
         return schedule.row_sum(1, len(share), True)(terms, (share, scaled))
 
     variance = moments(moments(0 * extent)[0])[1]
-    return Spread(origin, lowest, extent, extent * jnp.sqrt(jnp.where(variance > 0, variance, 1)))
+    sd = extent * jnp.sqrt(jnp.where(variance > 0, variance, 1))
+    if distances is not None:
+        each = [distance.spread(*plain) for distance, *plain in zip(distances, extent, sd, strict=True)]
+        extent, sd = map(jnp.stack, zip(*each, strict=True))
+    return Spread(origin, lowest, extent, sd)
 
 
 def _ends(x: Array, present: Array) -> tuple[Array, Array]:

@@ -9,18 +9,11 @@ from scipy import optimize, special, stats
 
 from jaxllq import Kernel, Status, fit
 from jaxllq.families import Binomial, Family, Link
+from tests.families.own import NegativeBinomial
 
 X = np.linspace(0, 1, 50)
 COUNTS = np.random.default_rng(0).negative_binomial(3, 3 / (3 + np.exp(1 + 2 * X)))
 WEIGHT = np.maximum(1 - np.abs((X - 0.4) / 0.3) ** 3, 0) ** 3
-
-
-class NegativeBinomial(Family):
-    shape: float
-    link = "log"
-
-    def log_likelihood(self, eta, y):
-        return y * eta - (y + self.shape) * jnp.logaddexp(eta, jnp.log(self.shape))
 
 
 def maximise(log_likelihood):

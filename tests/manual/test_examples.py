@@ -9,7 +9,7 @@ import pytest
 
 
 def run(name):
-    with jax.numpy_rank_promotion("allow"):  # as other libraries need
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):  # as other libraries need
         return runpy.run_path(str(Path(__file__).parents[2] / "docs" / "examples" / f"{name}.py"))
 
 
@@ -34,6 +34,7 @@ def test_calibration_beats_both_baselines():
     assert rmse["local likelihood"] < min(rmse["isotonic"], rmse["sigmoid"])
 
 
+@pytest.mark.slow
 def test_the_potency_is_unbiased_and_the_bootstrap_has_its_spread(optimised):
     found = run("potency")
     assert np.median(found["repeated"]) == pytest.approx(4, rel=0.07)

@@ -7,6 +7,7 @@ import jaxllq
 from experiments.park import protocol, report, study
 
 
+@pytest.mark.slow
 def test_study(tmp_path, monkeypatch):
     arguments = ["--samples", "100", "--curves", "p1", "--sizes", "10", "--output", str(tmp_path)]
     table = study.main(arguments)

@@ -62,7 +62,9 @@ def test_awkward_tables(bandwidth):
 
 def test_a_rough_table_with_many_counts_keeps_its_frequencies():
     counts = np.random.default_rng(0).integers(1000, 9000, 20)
-    assert np.all(np.abs(cell_probabilities(counts).probabilities * counts.sum() - counts) < 2 * counts**0.5)
+    assert np.all(
+        np.abs(np.asarray(cell_probabilities(counts).probabilities) * counts.sum() - counts) < 2 * counts**0.5
+    )
 
 
 @pytest.mark.parametrize("method", ["likelihood", "least_squares"])

@@ -77,6 +77,7 @@ def test_doses_over_decades(x_scale):
     assert_allclose(curve(found.estimate).mean, [0.1, 0.55], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_overdispersion():
     covered, dispersions, freedoms = [], [], []
     for seed in range(60):
@@ -166,6 +167,7 @@ def test_under_jit_vmap_and_grad():
     assert np.all(estimates.status[2] == Status.INVALID_INPUT) and np.isnan(doses[2])
 
 
+@pytest.mark.slow
 def test_intervals_and_bands_cover_a_peak():
     truth = lambda x: expit(-1.5 + 3 * np.exp(-(((x - 0.5) / 0.12) ** 2)))  # noqa: E731
     pointwise, whole = [], []
@@ -210,7 +212,7 @@ def test_awkward_designs_in_two_covariates(design):
         x[:, 1] = 3
     else:
         x = (3 * u).astype(int)
-        truth = np.array([[20, 90, 10], [50, 10, 70], [10, 50, 20]])[*x.T]
+        truth = np.array([[20.0, 90, 10], [50, 10, 70], [10, 50, 20]])[*x.T]
     curve = smooth(x, rng.poisson(truth), family="poisson")
     low, high = curve.interval(x[1:])
     assert np.mean(abs(curve(x[1:]).mean / truth[1:] - 1)) < 0.06 and curve.dispersion < 1.5

@@ -67,7 +67,7 @@ def test_a_failed_point_does_not_spoil_a_gradient(float64):
     x, y = np.linspace(0, 1, 20), np.r_[np.zeros(8), np.tile([1, 0], 6)]
 
     def used(bandwidths, at):
-        result = fit(x, y, at, bandwidths[0] * np.array([1, 1, 1, -1]), family="binomial", shrinkage=0)
+        result = fit(x, y, at, bandwidths[0] * np.array([1.0, 1, 1, -1]), family="binomial", shrinkage=0)
         return result.mean[0] + result.interval()[1][0] + result.derivative()[0]
 
     at = np.array([0.7, 0.1, 9.0, 0.7])  # then separated, empty and invalid

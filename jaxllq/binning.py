@@ -1,0 +1,168 @@
+"""Rows into cells.
+
+Where the log-likelihood is linear in y, one row with a cell's total size and mean response has the
+likelihood of all the rows in it. Any other family pools `Sample.linearised`, anew at each pass.
+"""
+
+import bisect
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxllq.families import Family
+from jaxllq.inputs.arrays import as_position, cast, is_traced, keep, namespace
+from jaxllq.solver.problem import Position, Sample
+
+_BUCKET = 1024  # rows that are added up at a time when traced, as a longer float32 sum loses digits
+
+
+def pool(
+    sample: Sample, cell: Any, count: int, *, scatter: bool = False, onward: Any = None, at: Any = None
+) -> Sample:
+    """One row for each of `count` cells, from concrete or traced rows. An empty cell is an absent row.
+
+    Args:
+        sample: The rows. An offset is averaged like a covariate.
+        cell: Each row's, from 0.
+        count: Static.
+        scatter: Whether to keep the number of rows and their variance, which estimate a dispersion.
+            Otherwise a cell counts as one row of its total size.
+        onward: The share of each row that goes to the next cell instead, for linear binning.
+        at: The cells' positions, `(count, d)`. By default, their centres of weight.
+    """
+    dtype, traced = sample.y.dtype, is_traced(sample, cell, onward)
+    xp, cells = jnp if traced else np, [cell] if onward is None else [cell, cell + 1]
+
+    def split(amount: Any) -> list[Any]:
+        moved = None if onward is None else amount * onward
+        return [amount] if moved is None else [amount - moved, moved]
+
+    def total(parts: list[Any]) -> Any:
+        add = _sum_traced if traced else np.bincount
+        return sum(add(index, part, count) for index, part in zip(cells, parts, strict=True))
+
+    weights = split(sample.weight)
+    weight = total(weights)
+    filled, divisor = weight > 0, keep(weight > 0, weight, 1)
+
+    def mean(column: Any) -> Any:
+        rough = keep(filled, total([w * column for w in weights]) / divisor, xp.asarray(column)[some])
+        if not traced:
+            return rough
+        # The second pass sums small residuals, and so restores the digits that float32 lost in the first.
+        rough = lax.stop_gradient(rough)
+        return rough + total([w * (column - rough[i]) for w, i in zip(weights, cells, strict=True)]) / divisor
+
+    some = xp.argmax(sample.weight)
+    y, frequency, variance = mean(sample.y), filled, None
+    if scatter:
+        squares = [(sample.y - y[i]) ** 2 for i in cells]
+        squares = squares if sample.scatter is None else [s + sample.scatter for s in squares]
+        variance = total([w * s for w, s in zip(weights, squares, strict=True)]) / divisor
+        frequency = keep(filled, total(split(sample.frequency)))
+    if at is None:
+        at = xp.stack([mean(column) for column in whole(sample.x).T], 1)
+    offset = None if sample.offset is None else mean(sample.offset)
+    return cast(Sample(as_position("x", at, dtype), y, weight, frequency, offset, scatter=variance), dtype)
+
+
+def _sum_traced(cell: Any, column: Any, count: int) -> Any:
+    bucket = max(_BUCKET, 4 * count)
+    return jax.ops.segment_sum(column, cell, count, bucket_size=bucket if len(cell) > bucket else None)
+
+
+def without_offset(family: Family, sample: Sample) -> Sample:
+    """The same likelihood with no offset, if the family can absorb one."""
+    if sample.offset is None or family.absorb_offset is None:
+        return sample
+    y, size = family.absorb_offset(sample.y, sample.offset)
+    return sample._replace(y=y, weight=sample.weight * size, offset=None)
+
+
+def can_pool(family: Family, sample: Sample) -> bool:
+    """Whether `pool` loses nothing but x, once the sample is `without_offset`."""
+    plain = sample.offset is None or family.absorb_offset is not None
+    return family.poolable and plain and sample.group is None and sample.multiplier is None
+
+
+def whole(x: Position) -> Any:
+    """Both parts together, in float64 if they are concrete."""
+    high = x.high.astype(float, copy=False) if namespace(x.high) is np else x.high
+    return high if x.low is None else high + x.low
+
+
+def exact(x: Position) -> Any:
+    """One covariate as a vector."""
+    return whole(x)[:, 0]
+
+
+def linear_bins(family: Family, sample: Sample, origin: Any, step: Any, count: int) -> Sample:
+    """Share each row between its two neighbours on the grid `origin + step * arange(count)`."""
+    place = (exact(sample.x) - origin) / step
+    xp = namespace(place)
+    left = xp.clip(xp.floor(place), 0, count - 2)
+    nodes = origin + step * xp.arange(count, dtype=place.dtype)
+    return _shared(family, sample, left.astype(int), xp.clip(place - left, 0, 1), nodes)
+
+
+def sparse_bins(family: Family, sample: Sample, x: np.ndarray, step: float) -> Sample:
+    """`linear_bins` at the concrete values `x`, keeping only the grid points that rows are near."""
+    lowest = x.min()
+    place = (x - lowest) / step
+    cell = np.floor(place)
+    if cell.max() < len(x):
+        index = cell.astype(np.intp)
+        used = np.flatnonzero(np.bincount(index))
+        nodes = np.union1d(used, used + 1)
+        lookup = np.zeros(nodes[-1] + 1, np.intp)
+        lookup[nodes] = np.arange(len(nodes))
+        index = index if len(nodes) == len(lookup) else lookup[index]
+    else:
+        used = np.unique(cell)
+        nodes = np.union1d(used, used + 1)
+        index = np.searchsorted(nodes, cell)
+    along = place - cell if namespace(sample.x.high) is np else (exact(sample.x) - lowest) / step - cell
+    return _shared(family, sample, index, along, lowest + step * nodes)
+
+
+def _shared(family: Family, sample: Sample, cell: Any, along: Any, nodes: Any) -> Sample:
+    sample = without_offset(family, sample)
+    along = cast(along, sample.y.dtype) if is_traced(sample, along) else along
+    return pool(sample, cell, len(nodes), scatter=family.free_dispersion, onward=along, at=nodes[:, None])
+
+
+def along_design(sample: Sample, cells: int, logarithmic: bool) -> Sample:
+    """Concrete rows pooled at their centres, in cells that are short both in rank and in x, or log x."""
+    x = exact(sample.x)
+    seen = x if sample.weight.all() else x[sample.weight > 0]
+    some = np.sort(seen[:: max(1, len(seen) // (8 * cells))])
+    even = np.linspace(seen.min(), seen.max(), cells // 2)
+    if logarithmic and seen.max() > 0:  # a control keeps a cell to itself
+        even = np.r_[seen.min(), np.geomspace(seen[seen > 0].min(), seen.max(), cells // 2 - 1)]
+    edges = np.union1d(some[:: 2 * len(some) // cells + 1], even)
+    return pool(sample, np.searchsorted(edges[1:], x, "right"), len(edges), scatter=True)
+
+
+def boxed(sample: Sample, most: int) -> Sample:
+    """Concrete rows pooled in the finest grid, over x and any offset, that fills at most `most` boxes."""
+    rows = jax.tree.map(lambda column: column[sample.weight > 0], sample)
+    columns = [*whole(rows.x).T] + ([] if rows.offset is None else [rows.offset])
+    places = np.array([_place(column) for column in columns])
+
+    def boxes(count: int) -> np.ndarray:
+        return np.ravel_multi_index(tuple((places * count).astype(int)), [count] * len(columns))
+
+    counts = range(1, min(most, int(2 ** (60 / len(columns)))) + 1)
+    count = bisect.bisect_right(counts, most, key=lambda count: len(np.unique(boxes(count))))
+    used, box = np.unique(boxes(count), return_inverse=True)
+    return pool(rows, box, len(used), scatter=True)
+
+
+def _place(column: np.ndarray) -> np.ndarray:
+    """From 0 to just under 1: mostly a value's rank, and partly its distance along the range."""
+    values = np.unique(np.r_[column[:: 1 + len(column) // 2000], column.min(), column.max()])
+    by_rank = np.interp(column, values, np.linspace(0, 1, len(values)))
+    return (3 * by_rank + (column - values[0]) / (np.ptp(values) or 1)) / (4 + 1e-6)

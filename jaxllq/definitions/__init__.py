@@ -1,1 +1,0 @@
-"""Families, links, kernels and the polynomial basis. Nothing here solves anything."""

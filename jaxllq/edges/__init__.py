@@ -1,1 +1,0 @@
-"""Where the library meets the outside: data sets and drivers."""

@@ -1,1 +1,0 @@
-"""The scikit-learn estimators, and the additive model that carries them beyond a few covariates."""

@@ -1,0 +1,71 @@
+"""The options that say what to fit."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxllq.basis import Basis
+from jaxllq.families import FAMILIES, Family
+from jaxllq.families.names import resolve
+from jaxllq.inputs.arrays import (
+    all_hold,
+    as_numbers,
+    as_scalar,
+    cast,
+    is_finite,
+    is_positive,
+    is_traced,
+    keep,
+    require,
+)
+from jaxllq.kernels import KERNELS, Kernel
+from jaxllq.solver.problem import Model
+
+
+def read_family(family: Any) -> Family:
+    return resolve("family", family, FAMILIES, Family)
+
+
+def read_kernel(kernel: Any) -> Kernel:
+    if isinstance(kernel, Kernel):
+        kernel.check()
+    return resolve("kernel", kernel, KERNELS, Kernel)
+
+
+def read_model(
+    family: Family,
+    covariates: int,
+    dtype: np.dtype,
+    *,
+    degree: Any,
+    kernel: Any,
+    shrinkage: Any,
+    dispersion: Any,
+) -> tuple[Model, Any]:
+    """The solver's model, and whether traced values were valid."""
+    if is_traced(degree):
+        raise TypeError("`degree` fixes the shape of the result, so it cannot be traced. Make it static.")
+    if np.ndim(degree) or degree not in range(4):
+        raise ValueError(f"`degree` must be 0, 1, 2 or 3, not {degree!r}.")
+    kernel = read_kernel(kernel)
+
+    shrinkage = as_scalar("shrinkage", shrinkage, dtype)
+    ok = is_finite(shrinkage, dtype) & (shrinkage >= 0)
+    checks = [require(ok, "shrinkage", shrinkage, "must be finite and at least 0. The default is 1")]
+    shrinkage = cast(keep(ok, shrinkage, 1), dtype)
+    textbook = shrinkage == 0 if is_traced(shrinkage) or shrinkage == 0 else None
+
+    if dispersion is not None:
+        dispersion = as_scalar("dispersion", dispersion, dtype)
+        ok = is_positive(dispersion, dtype)
+        checks.append(require(ok, "dispersion", dispersion, "must be positive and finite, or None"))
+        dispersion = cast(keep(ok, dispersion, 1), dtype)
+
+    for parameter in jax.tree.leaves(family):
+        values = as_numbers("family", parameter, dtype)
+        checks.append(require(is_finite(values, dtype), "family", values, "its parameters must be finite"))
+    model = Model(
+        cast(family, dtype), kernel, Basis(covariates, int(degree)), shrinkage, textbook, dispersion
+    )
+    return model, all_hold(family.is_valid(), *checks)

@@ -1,0 +1,1 @@
+"""Estimators at a given bandwidth, and the choice of one."""

@@ -1,0 +1,236 @@
+"""Leaving rows out, and choosing a bandwidth by the result."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxllq.families import Family
+from jaxllq.inputs.arguments import Problem, read_problem
+from jaxllq.inputs.arrays import Values, is_traced, namespace
+from jaxllq.inputs.ordering import one_in_order, typical_range
+from jaxllq.inputs.padding import call_at_points, pad, pad_rows, trim
+from jaxllq.inputs.placement import follows_data
+from jaxllq.inputs.points import read_bandwidth
+from jaxllq.kernels import Kernel
+from jaxllq.local.fit import as_fit
+from jaxllq.local.results import Fit
+from jaxllq.solver.batching import fit_points
+from jaxllq.solver.problem import Model, Point, Sample
+
+_GRID = 18
+
+
+@follows_data
+def leave_one_out(
+    x: Values,
+    y: Values,
+    bandwidth: Values,
+    *,
+    family: str | Family,
+    groups: Values | None = None,
+    degree: int = 1,
+    kernel: str | Kernel = "tricube",
+    trials: Values | None = None,
+    exposure: Values | None = None,
+    offset: Values | None = None,
+    weights: Values | None = None,
+    shrinkage: Values = 1.0,
+    dispersion: Values | None = None,
+) -> Fit:
+    """A `Fit` at each row from the other rows alone, the prior included: what a training loss needs.
+
+    It takes the arguments of `fit`, with the rows as its points, so `bandwidth` broadcasts against them:
+    `hs[:, None]` is every bandwidth at every row. A row of weight 0 gets a finite value of no meaning.
+
+    Args:
+        groups: A label for each row. Rows with one label leave together. By default, rows with the same x
+            do, because exact copies would predict each other.
+    """
+    rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
+    options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": dispersion}
+    model, sample, units, valid = _read(x, y, bandwidth, family, rows, options)
+    point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, units, sample.y.dtype)
+    row = np.arange(len(points_valid), dtype=np.int32) % len(sample.y)
+    core = functools.partial(_leave_one_out, has_axis=units.has_axis)
+    return call_at_points(core, model, sample, (row, point.bandwidth, points_valid & valid), shape)
+
+
+@follows_data
+def cv_score(
+    x: Values,
+    y: Values,
+    bandwidth: Values,
+    *,
+    family: str | Family,
+    groups: Values | None = None,
+    degree: int = 1,
+    kernel: str | Kernel = "tricube",
+    trials: Values | None = None,
+    exposure: Values | None = None,
+    offset: Values | None = None,
+    weights: Values | None = None,
+    shrinkage: Values = 1.0,
+) -> Array:
+    """The deviance of `leave_one_out`, divided by the sum of `weights`. Lower is better.
+
+    It is a scalar for one bandwidth, and has shape `(k,)` for `hs[:, None]` with k of them. At
+    `shrinkage=0` it is infinite if some row has no estimate.
+    """
+    rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
+    options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": None}
+    model, sample, units, valid = _read(x, y, bandwidth, family, rows, options)
+    point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, units, sample.y.dtype)
+    count, covariates = sample.x.high.shape
+    bandwidths: Any = point.bandwidth.reshape(-1, count, covariates)
+    valid = valid & points_valid.reshape(-1, count).all(1)
+    if not is_traced(model, sample, bandwidths):
+        sample = pad_rows(sample)
+        bandwidths = pad(bandwidths.swapaxes(0, 1), len(sample.y)).swapaxes(0, 1)
+    return trim(_scores(model, sample, bandwidths, valid), shape[:-1])
+
+
+@follows_data
+def select_bandwidth(
+    x: Values,
+    y: Values,
+    *,
+    family: str | Family,
+    groups: Values | None = None,
+    degree: int = 1,
+    kernel: str | Kernel = "tricube",
+    trials: Values | None = None,
+    exposure: Values | None = None,
+    offset: Values | None = None,
+    weights: Values | None = None,
+    shrinkage: Values = 1.0,
+) -> Array:
+    """The bandwidth that minimises `cv_score`: a scalar, or one for each covariate if `x` is `(n, d)`.
+
+    It scans a geometric grid, along all covariates together and then along each, and descends with optax
+    from the best local minimum and from any close rival. The search ends at ten times a covariate's range,
+    which switches it off at degree 0. The result has no derivative. For dates it is a time span.
+    """
+    rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
+    options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": None}
+    model, sample, units, valid = _read(x, y, None, family, rows, options)
+    valid = valid & _has_several(sample)
+    sample = sample if is_traced(model, sample) else pad_rows(sample)
+    return units.from_numbers(_select(model, sample, valid, has_axis=units.has_axis), span=True)
+
+
+def _read(x: Values, y: Values, bandwidth: Any, family: Any, rows: dict, options: dict) -> Problem:
+    """Traced rows that would all leave together cannot be refused. Their windows are `EMPTY`."""
+    model, sample, units, valid = read_problem(x, y, family, rows, options, bandwidth)
+    several = _has_several(sample)
+    if not is_traced(several) and not several:
+        name = "x" if sample.group is None else "groups"
+        raise ValueError(
+            f"`{name}` has one value, so leaving it out leaves no rows. Give `groups` with two or more."
+        )
+    return Problem(model, sample, units, valid)
+
+
+def _has_several(sample: Sample) -> Any:
+    """Whether any rows remain when one group leaves."""
+    labels = jax.tree.leaves(sample.x) if sample.group is None else [sample.group[:, None]]
+    xp = namespace(sample.weight, *labels)
+    first = xp.argmax(sample.weight)
+    differs = xp.concatenate([part != xp.asarray(part)[first][None] for part in labels], 1).any(1)
+    return (differs & (sample.weight > 0)).any()
+
+
+def _points(sample: Sample, row: Array, bandwidth: Array) -> Point:
+    row = jnp.where(sample.weight[row] > 0, row, jnp.argmax(sample.weight))
+    left_out = row if sample.group is None else sample.group[row]
+    return Point(sample.x.map(lambda part: part[row]), bandwidth, left_out=left_out)
+
+
+@functools.partial(jax.jit, static_argnames="has_axis")
+def _leave_one_out(
+    model: Model, sample: Sample, points: tuple[Array, Array, Array], *, has_axis: bool
+) -> Fit:
+    row, bandwidth, valid = points
+    return as_fit(model, fit_points(model, sample, _points(sample, row, bandwidth)), valid, has_axis)
+
+
+@jax.jit
+def _score(model: Model, sample: Sample, bandwidth: Array) -> Array:
+    bandwidth = jnp.broadcast_to(bandwidth, sample.x.high.shape)
+    fits = fit_points(model, sample, _points(sample, jnp.arange(len(sample.y)), bandwidth))
+    eta = fits.eta if sample.offset is None else fits.eta + sample.offset
+    deviance = (
+        jnp.sum(sample.weight * jax.vmap(model.family.deviance)(eta, sample.y)) / sample.frequency.sum()
+    )
+    return jnp.where(jnp.all(fits.defined), deviance, jnp.inf)
+
+
+@jax.jit
+def _scores(model: Model, sample: Sample, bandwidths: Array, valid: Array) -> Array:
+    return jnp.where(valid, lax.map(functools.partial(_score, model, sample), bandwidths), jnp.nan)
+
+
+@functools.partial(jax.jit, static_argnames="has_axis")
+def _select(model: Model, sample: Sample, valid: Array, *, has_axis: bool) -> Array:
+    import optax  # here, because importing it takes as long as a first fit
+
+    model, sample = lax.stop_gradient((model, sample))
+    covariates = sample.x.high.shape[1]
+    grid = jnp.stack([_grid(sample, j) for j in range(covariates)], 1)
+
+    def score(log_bandwidth: Array) -> Array:
+        value = _score(model, sample, jnp.exp(log_bandwidth))
+        return jnp.where(jnp.isnan(value), jnp.inf, value)
+
+    def scan(best: Array, moving: Array) -> tuple[Array, Any]:
+        tried = jnp.vstack([jnp.where(moving[None], grid, best[None]), best])
+        values = lax.map(score, tried)
+        return tried[jnp.argmin(values)], (tried[:-1], values[:-1])
+
+    lines = (
+        np.ones((1, 1), bool)
+        if covariates == 1
+        else np.vstack([np.ones(covariates), *[np.eye(covariates)] * 2]) > 0
+    )
+    best, (tried, values) = lax.scan(scan, grid[-1], jnp.asarray(lines))
+    beside = jnp.pad(values[0], 1, constant_values=jnp.inf)
+    minima = jnp.where((values[0] <= beside[:-2]) & (values[0] <= beside[2:]), values[0], jnp.inf)
+    rival = jnp.argsort(minima)[1]
+
+    # Steps of a set, shrinking length suit a score of any scale, kinks included. On a line they bisect.
+    steps, rate = (6, 0.55) if covariates == 1 else (25, 0.85)
+    optimiser = optax.sign_sgd(optax.exponential_decay(1.0, 1, rate))
+    length = (grid[1] - grid[0]) / 2
+
+    def descend(_: int, carry: tuple) -> tuple:
+        here, state, best, least = carry
+        value, gradient = jax.value_and_grad(score)(here)
+        update, state = optimiser.update(jnp.nan_to_num(gradient), state)
+        onward = jnp.clip(here + length * update.astype(here.dtype), grid[0], grid[-1])
+        return onward, state, jnp.where(value < least, here, best), jnp.minimum(value, least)
+
+    def refine(start: tuple[Array, Array]) -> tuple[Array, Array]:
+        here, count = start
+        carry = (here, optimiser.init(here), here, jnp.full_like(values[0, 0], jnp.inf))
+        return lax.fori_loop(0, count, descend, carry)[2:]
+
+    close = minima[rival] < 1.05 * minima.min()
+    found, least = lax.map(
+        refine, (jnp.stack([best, tried[0, rival]]), (steps + 1) * jnp.stack([1, close.astype(int)]))
+    )
+    bandwidth = jnp.where(valid & jnp.isfinite(least.min()), jnp.exp(found[jnp.argmin(least)]), jnp.nan)
+    return bandwidth if has_axis else bandwidth[0]
+
+
+def _grid(sample: Sample, covariate: int) -> Array:
+    """Log bandwidths from about one spacing of the design to its typical range, and then far beyond."""
+    column, ties = one_in_order(sample, covariate)
+    x = column.minus(column.map(lambda part: part[len(part) // 2]))[:, 0]
+    typical = jnp.where(ties.distinct > 1, typical_range(x, ties), 1)
+    gaps = jnp.diff(x, append=x[-1:])
+    spacing = jnp.nan_to_num(jnp.nanmedian(jnp.where(gaps > 0, gaps, jnp.nan)), nan=1)
+    within = jnp.linspace(jnp.log(jnp.minimum(spacing, typical / 10)), jnp.log(3 * typical), _GRID - 1)
+    return jnp.append(within, jnp.log(10 * jnp.maximum(x[-1] - x[0], typical)))

@@ -1,0 +1,187 @@
+"""Choosing which rows each point sees in a large fit: all of them, a sorted window, or bins."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxllq import binning
+from jaxllq.inputs.arrays import is_traced, keep, namespace
+from jaxllq.inputs.padding import call_at_points, pad, pad_rows, padded_length
+from jaxllq.inputs.points import Query
+from jaxllq.local.results import Fit
+from jaxllq.solver.problem import Model, Position, Sample, Width
+from jaxllq.solver.schedule import planned
+
+SMALL = 2_000_000  # pairs of a row and a point, below which planning costs more than it saves
+WORTH_COMPILING = 30_000_000  # pairs that a further program must save
+STEPS = (32, 128, 512)  # bins to a bandwidth, tried in turn
+
+
+_Core = Callable[..., Fit]
+_Part = tuple[np.ndarray, Fit]  # some of the points, and their results
+
+
+class _Inputs(NamedTuple):
+    model: Model
+    sample: Sample
+    points: Query
+
+
+class _Job(NamedTuple):
+    """Some of the points, and the rows to fit them from."""
+
+    chosen: np.ndarray
+    step: float | None  # between bins, or None for the rows themselves
+
+
+def fit_rows(core: _Core, model: Model, sample: Sample, points: Query, bins: Any) -> Fit:
+    """Call `core` on the fewest rows that `bins` allows."""
+    if bins not in (None, "auto"):
+        sample, bins = _given_bins(model, sample, bins), None
+    (rows, covariates), count = sample.x.high.shape, points.valid.shape[0]
+    if covariates == 1 and rows >= 200 and rows * planned(count) > SMALL:
+        # Under grad alone the values are known, and so the plan can be made from them.
+        known = _Inputs(_peek(model), _peek(sample), Query(_peek(points.point), _peek(points.valid), ()))
+        if not is_traced(known.sample.x, known.points.point):
+            jobs, parts = [_Job(np.arange(len(points.valid)), None)], None
+            with jax.core.eval_context():  # the trial fits run now, even inside a user's jit
+                if bins == "auto" and not is_traced(known) and _binning_can_be_checked(known):
+                    jobs, parts = _plan_bins(core, known)
+            if parts is None or is_traced(model, sample, points):
+                parts = [
+                    part for job in jobs for part in _run(core, _Inputs(model, sample, points), known, job)
+                ]
+            merged = _merged(parts, points.shape)
+            return merged if is_traced(merged) else jax.device_put(merged)
+    return call_at_points(core, model, sample, points[:2], points.shape)
+
+
+def _peek(tree: Any) -> Any:
+    def value(leaf: Any) -> Any:
+        plain = lax.stop_gradient(leaf) if is_traced(leaf) else leaf
+        return np.asarray(plain) if isinstance(plain, jax.Array) and not is_traced(plain) else plain
+
+    return jax.tree.map(value, tree)
+
+
+def _given_bins(model: Model, sample: Sample, count: Any) -> Sample:
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 2:
+        raise ValueError(f"`bins` must be 'auto', None or a static integer of at least 2, not {count!r}.")
+    if sample.x.high.shape[1] > 1 or not binning.can_pool(model.family, sample):
+        raise ValueError(
+            "`bins` needs one covariate, a `poolable` family and, unless that is Poisson, Gaussian or gamma, "
+            "no offset. Use bins=None."
+        )
+    x, present = binning.exact(sample.x), sample.weight > 0
+    low, high = _peek((keep(present, x, np.inf).min(), keep(present, x, -np.inf).max()))
+    step = keep(high > low, high - low, 1) / (count - 1)
+    return binning.linear_bins(model.family, sample, low, step, int(count))
+
+
+def _binning_can_be_checked(known: _Inputs) -> bool:
+    """Tied rows at the edge of a kernel that jumps there could be misplaced alike on two grids."""
+    kernel = known.model.kernel
+    continuous = math.isinf(kernel.support) or abs(kernel(jnp.asarray(kernel.support, float))) < 1e-6
+    return bool(continuous) and binning.can_pool(known.model.family, known.sample)
+
+
+def _plan_bins(core: _Core, known: _Inputs) -> tuple[list[_Job], list[_Part]]:
+    """Bin for each point whose fit barely moves when the bins are doubled; fit the rest exactly.
+
+    The error of linear binning falls with the square of the step, so that move is about thrice the error.
+    """
+    model, sample, points = known
+    bandwidth = points.point.bandwidth[:, 0]
+    jobs, parts, exact = [], [], []
+
+    def trial(rows: Sample, chosen: np.ndarray) -> Fit:
+        return _merged(_in_windows(core, _Inputs(model, rows, points), rows.x, points, chosen), chosen.shape)
+
+    band = np.floor(np.log2(bandwidth / bandwidth.min()) / 3)
+    for pending in (np.flatnonzero(band == level) for level in np.unique(band)):
+        for steps in STEPS:
+            step = 2.0 ** math.floor(math.log2(bandwidth[pending].min() / steps))
+            fine = _binned(model, sample, sample, step)
+            if len(fine.y) > len(sample.y) / 3:
+                break
+            result, check = trial(fine, pending), trial(_binned(model, fine, fine, 2 * step), pending)
+            good = (
+                np.maximum(abs(result.eta - check.eta) / 0.04, abs(result.se - check.se) / 0.015) <= result.se
+            )
+            if good.any():
+                jobs.append(_Job(pending[good], step))
+                parts.append((pending[good], _take(result, good)))
+            pending = pending[~good]
+            if not len(pending):
+                break
+        exact.append(pending)
+    if len(rest := np.concatenate(exact)):
+        jobs.append(_Job(rest, None))
+        parts += _run(core, known, known, jobs[-1])
+    return jobs, parts
+
+
+def _take(tree: Any, index: np.ndarray) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def _binned(model: Model, sample: Sample, known: Sample, step: float) -> Sample:
+    x, present = binning.exact(known.x), known.weight > 0
+    x = keep(present, x, x[present.argmax()])
+    return binning.sparse_bins(model.family, sample, x, step)
+
+
+def _run(core: _Core, inputs: _Inputs, known: _Inputs, job: _Job) -> list[_Part]:
+    if job.step is None:
+        order = np.argsort(binning.exact(known.sample.x))
+        rows, places = _take((inputs.sample, known.sample.x), order)
+    else:
+        rows = _binned(inputs.model, inputs.sample, known.sample, job.step)
+        places = rows.x
+    return _in_windows(core, inputs._replace(sample=rows), places, known.points, job.chosen)
+
+
+def _in_windows(
+    core: _Core, inputs: _Inputs, places: Position, known: Query, index: np.ndarray
+) -> list[_Part]:
+    """Fit some points from rows that are sorted by `places`, in groups whose windows hold about as many."""
+    model, rows, points = inputs
+    x, at = binning.exact(places), binning.exact(known.point.at)[index]
+    reach = known.point.bandwidth[index, 0].astype(float) * model.kernel.support * (1 + 1e-5)
+    first = np.searchsorted(x, at - reach).astype(np.int32)
+    needed = np.searchsorted(x, at + reach, "right") - first
+    rows = rows if is_traced(rows) else pad_rows(rows)
+
+    parts = []
+    while len(index):
+        width = padded_length(int(needed.max()))
+        later = needed <= width // 8
+        later &= later.sum() * width > WORTH_COMPILING and not later.all()
+        length = padded_length(int(np.sum(~later)), 1)
+        point, valid = _take(points[:2], pad(index[~later], length))
+        sliced = model
+        if width < 0.6 * len(rows.y):
+            sliced, point = (
+                model._replace(width=Width(width)),
+                point._replace(first=pad(first[~later], length)),
+            )
+        parts.append((index[~later], core(sliced, rows, (point, valid))))
+        index, first, needed = index[later], first[later], needed[later]
+    return parts
+
+
+def _merged(parts: list[_Part], shape: tuple[int, ...]) -> Fit:
+    """The parts' results in the order of their points, without their padding."""
+    order = np.argsort(np.concatenate([index for index, _ in parts]), kind="stable")
+
+    def join(*leaves: Any) -> Any:
+        xp = namespace(*leaves)
+        pieces = [xp.asarray(leaf)[: len(index)] for (index, _), leaf in zip(parts, leaves, strict=True)]
+        return xp.concatenate(pieces)[order].reshape(shape + pieces[0].shape[1:])
+
+    return jax.tree.map(join, *(fit for _, fit in parts))

@@ -1,0 +1,91 @@
+"""What follows from a family's log-likelihood, and what it must say for itself."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, special, stats
+
+from jaxllq import Status, fit, leave_one_out
+from jaxllq.families import Binomial, Family, Gamma, Gaussian, Poisson, Quasi
+from tests.families.own import CompleteNegativeBinomial, InformedStudent, NegativeBinomial, Student
+
+ETA, Y, SIZE = np.array([-1.0, 0.3, 2.0]), np.array([1.0, 2.0, 7.0]), np.array([3.0, 2.0, 9.0])
+MEAN = np.exp(ETA)
+
+
+@pytest.mark.parametrize(
+    "family, options, expected",
+    [
+        (Binomial(), {"size": SIZE}, stats.binom.logpmf(Y, SIZE, special.expit(ETA))),
+        (Poisson(), {"size": SIZE}, stats.poisson.logpmf(Y, SIZE * MEAN)),
+        (Gaussian(), {"dispersion": 4}, stats.norm.logpdf(Y, ETA, 2)),
+        (Gamma(), {"dispersion": 0.25}, stats.gamma.logpdf(Y, 4, scale=MEAN / 4)),
+        (CompleteNegativeBinomial(3.0), {"size": SIZE}, stats.nbinom.logpmf(Y, 3, 3 / (3 + SIZE * MEAN))),
+    ],
+)
+def test_densities(family, options, expected, float64):
+    assert_allclose(family.log_density(ETA, Y, **options), expected)
+
+
+def test_a_family_without_normalising_terms_has_no_density():
+    with pytest.raises(NotImplementedError, match="normaliser"):
+        Quasi("log", jnp.sqrt).log_density(0.0, 1.0)
+
+
+def test_a_negative_binomial_shape_is_estimated_and_its_exposure_is_an_offset():
+    rng = np.random.default_rng(0)
+    x, exposure = rng.uniform(size=1000), rng.lognormal(1, 1, 1000)
+    y = rng.negative_binomial(3, 3 / (3 + exposure * np.exp(1 + x)))
+    result = leave_one_out(x, y, 0.5, exposure=exposure, family=CompleteNegativeBinomial(1.0))
+    same = leave_one_out(x, y, 0.5, offset=np.log(exposure), family=NegativeBinomial(1.0))
+    assert_allclose([result.eta, result.se], [same.eta, same.se], rtol=1e-5)
+
+    def loss(shape):
+        return -CompleteNegativeBinomial(shape).log_density(result.eta, y, exposure).mean()
+
+    assert abs(optimize.brentq(jax.jit(jax.grad(loss)), 0.1, 50) - 3) < 0.5  # about three standard errors
+
+
+def test_linearity_is_read_from_the_formula_and_not_inherited():
+    class Robust(Gaussian):
+        def log_likelihood(self, eta, y):
+            return -jnp.log(jnp.cosh(y - eta))
+
+    class Unpooled(NegativeBinomial):
+        poolable = False
+
+    assert NegativeBinomial(2.0).poolable and Unpooled(2.0).knows_information
+    for family in (Student(4.0, 1.0), Robust()):
+        assert not family.poolable and not family.knows_information and family.absorb_offset is None
+    assert InformedStudent(4.0, 1.0).knows_information
+    with pytest.raises(ValueError, match="poolable"):
+        fit(Y, Y, 1, 1, family=Robust(), bins=10)
+
+
+def test_an_exposure_is_an_offset_only_under_the_log_link():
+    class Wrong(Family):
+        link, size, size_enters = "identity", "exposure", "offset"
+
+    with pytest.raises(ValueError, match="`size_enters` must be"):
+        Wrong()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [Student, InformedStudent])
+@pytest.mark.parametrize("n, scale, slope", [(200, 1.0, 1), (200, 1e4, 1), (200, 1e-3, 1e3), (30, 1.0, 1)])
+def test_standard_errors_for_students_t(kind, n, scale, slope):
+    """The curvature at the mode would make them 24% too small."""
+    x, count = np.linspace(0, 1, 200), 1000
+    weights = np.isin(np.arange(200), np.linspace(0, 199, n).round())
+    ys = scale * (slope * (x - 0.4) + np.random.default_rng(n).standard_t(4, (count, 200)))
+    result = fit_each(x, ys, weights, kind(4.0, scale))
+    assert np.mean(result.status == Status.OK) > 0.99
+    assert_allclose(np.sqrt(np.mean(result.se**2)), np.std(result.eta), rtol=0.07 if n == 200 else 0.2)
+    assert np.mean(abs(result.eta) < 1.96 * result.se) > (0.93 if n == 200 else 0.9)
+
+
+@jax.jit
+def fit_each(x, ys, weights, family):
+    return jax.vmap(lambda y: fit(x, y, 0.4, 0.35, weights=weights, family=family))(ys)
