@@ -43,6 +43,7 @@ def results_follow_the_data():
     x, y = jax.device_put((x, x > 0.4), device)
     result, smoothed = jaxllq.fit(x, y, AT, 0.4, family="binomial"), jaxllq.smooth(x, y, family="binomial")
     others = jaxllq.isotonic(x), jaxllq.nearest_neighbor_bandwidth(x, AT, 0.5), smoothed.band(AT)
+    others += (jax.value_and_grad(lambda h: jaxllq.fit(x, y, AT, h, family="binomial").eta.sum())(0.4)[0],)
     for leaf in jax.tree.leaves((result, result.interval(), result.derivative(), smoothed(AT), others)):
         assert leaf.devices() == {device} and leaf.committed
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -16,6 +17,7 @@ from jaxllq.families.names import resolve
 
 # These describe one log-likelihood, so a subclass that replaces it does not inherit them.
 _CLAIMS = ("poolable", "absorb_offset", "information", "normaliser")
+_PROBES = (-1e3, -7.0, -1.0, -0.3, 0.0, 0.01, 0.3, 0.5, 0.8, 1.0, 2.0, 3.5, 9.0, 60.0, 1e3)  # responses
 
 
 @dataclass_transform(frozen_default=True)
@@ -96,10 +98,11 @@ class Family:
 
         def one(eta: Array, y: Array, size: Array, dispersion: Array) -> Array:
             if self.size_enters == "offset":
-                varying = self.log_likelihood(eta + jnp.log(size), y)
+                varying = self.log_likelihood(eta + jnp.log(jnp.where(size > 0, size, 1)), y)
             else:
-                varying = size * self.log_likelihood(eta, y / size)
-            return varying / dispersion + self.normaliser(y, size, dispersion)
+                varying = size * self.log_likelihood(eta, y / jnp.where(size > 0, size, 1))
+            density = varying / dispersion + self.normaliser(y, size, dispersion)
+            return jnp.where(size == 0, jnp.where(y == 0, 0, -jnp.inf), density)
 
         dtype = jnp.result_type(eta, 1.0)
         columns = (jnp.asarray(column, dtype) for column in (eta, y, size, dispersion))
@@ -117,7 +120,7 @@ class Family:
     def poolable(self) -> bool:
         """Whether the log-likelihood is linear in y, so that rows can be replaced by their mean.
 
-        It is read from the formula. Set it to True where a branch on y hides that.
+        It is found by trying the formula, at fractional y too. Set it to False to prevent pooling.
         """
         return _is_linear(jax.tree.structure(self), tuple(map(jnp.shape, jax.tree.leaves(self))))
 
@@ -129,7 +132,10 @@ class Family:
     @property
     def knows_information(self) -> bool:
         """Whether `information` is Fisher's, and not only a working weight."""
-        return type(self).information is not Family.information or self.is_linear
+        # A free dispersion scales the variance of the score only where that is linear in y.
+        return self.is_linear or (
+            type(self).information is not Family.information and not self.free_dispersion
+        )
 
     @property
     def event_ends(self) -> list[tuple[float, int]]:
@@ -183,7 +189,7 @@ class Family:
         """The slope of `log_likelihood` in a scalar `eta`, and its curvature with the sign reversed."""
         return jax.grad(self.log_likelihood)(eta, y), -jax.hessian(self.log_likelihood)(eta, y)
 
-    def dispersion(self, estimate: Array) -> Array:
+    def chosen_dispersion(self, estimate: Array) -> Array:
         """The dispersion to use, given an `estimate` from the residuals."""
         return estimate if self.free_dispersion else jnp.ones_like(estimate)
 
@@ -230,15 +236,26 @@ class Family:
 
 @functools.cache
 def _is_linear(structure: Any, shapes: tuple) -> bool:
-    """Whether the score's derivative in y is computed without y. Only shapes are needed to tell."""
+    """Whether the score lies on a line in y, at the ends of y's range and at values of many sizes.
 
-    def mixed_derivative(leaves: list[Array], eta: Array, ys: Array) -> Array:
-        score = jax.grad(jax.tree.unflatten(structure, leaves).log_likelihood)
-        return jax.vmap(jax.jacfwd(score, 1), (None, 0), None)(eta, ys)
+    Stand-ins replace the parameters, so that the answer is the same whether or not those are traced.
+    """
 
-    *leaves, eta, ys = (jax.ShapeDtypeStruct(shape, jnp.result_type(float)) for shape in (*shapes, (), (2,)))
-    try:
-        jax.eval_shape(mixed_derivative, leaves, eta, ys)
-    except ValueError:  # `vmap` found that the result varies with y
-        return False
-    return True
+    def scores(stand_in: Array) -> tuple[Array, Array]:
+        leaves = [jnp.full(shape, stand_in * 0.9**j) for j, shape in enumerate(shapes)]
+        family = jax.tree.unflatten(structure, leaves)
+        low, high = family.response_range
+        ys = jnp.clip(jnp.array(_PROBES), low + (low == math.ulp(0.0)) * 1e-3, high)
+        slope = jax.vmap(jax.vmap(jax.grad(family.log_likelihood), (None, 0)), (0, None))
+        return ys, slope(jnp.array([-1.3, 0.4, 2.1]), ys)
+
+    with jax.core.eval_context():
+        probed = jax.jit(jax.vmap(scores))(np.array([0.37, 2.7], np.float32))
+    ys, values = (np.asarray(part, float) for part in probed)
+    finite = np.isfinite(values).all((1, 2))
+    y, values = ys[0], values[finite]
+    first, last = np.abs(y).argmin(), np.abs(y).argmax()
+    line = values[..., [first]] + (values[..., [last]] - values[..., [first]]) * (y - y[first]) / (
+        y[last] - y[first]
+    )
+    return bool(finite.any() and np.all(abs(values - line) <= 1e-4 * (abs(line) + abs(values[..., [first]]))))

@@ -22,6 +22,11 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def known_value(value: Any) -> Any:
+    """The array behind a value that only `grad` traces. Anything else keeps its kind."""
+    return jax.lax.stop_gradient(value) if isinstance(value, Tracer) else value
+
+
 def namespace(*arrays: Any) -> Any:
     """NumPy, unless one of the arrays is traced."""
     for array in arrays:

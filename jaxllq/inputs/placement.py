@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import jax
 
-from jaxllq.inputs.arrays import is_traced
+from jaxllq.inputs.arrays import is_traced, known_value
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,7 +23,9 @@ def follows_data(function: Callable[P, T]) -> Callable[P, T]:
             return function(*args, **kwargs)
         with jax.default_device(device):
             results = function(*args, **kwargs)
-        return jax.tree.map(lambda leaf: jax.device_put(leaf, device) if _is_array(leaf) else leaf, results)
+        return jax.tree.map(
+            lambda leaf: jax.device_put(leaf, device) if _is_array(known_value(leaf)) else leaf, results
+        )
 
     return placed
 

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jaxllq import binning
-from jaxllq.inputs.arrays import is_traced, keep, namespace
+from jaxllq.inputs.arrays import is_traced, keep, known_value, namespace
 from jaxllq.inputs.padding import call_at_points, pad, pad_rows, padded_length
 from jaxllq.inputs.points import Query
 from jaxllq.local.results import Fit
@@ -63,7 +62,7 @@ def fit_rows(core: _Core, model: Model, sample: Sample, points: Query, bins: Any
 
 def _peek(tree: Any) -> Any:
     def value(leaf: Any) -> Any:
-        plain = lax.stop_gradient(leaf) if is_traced(leaf) else leaf
+        plain = known_value(leaf)
         return np.asarray(plain) if isinstance(plain, jax.Array) and not is_traced(plain) else plain
 
     return jax.tree.map(value, tree)
@@ -74,8 +73,8 @@ def _given_bins(model: Model, sample: Sample, count: Any) -> Sample:
         raise ValueError(f"`bins` must be 'auto', None or a static integer of at least 2, not {count!r}.")
     if sample.x.high.shape[1] > 1 or not binning.can_pool(model.family, sample):
         raise ValueError(
-            "`bins` needs one covariate, a `poolable` family and, unless that is Poisson, Gaussian or gamma, "
-            "no offset. Use bins=None."
+            "`bins` needs one covariate, a `poolable` family and no offset, unless the family has "
+            "`absorb_offset`. Use bins=None."
         )
     x, present = binning.exact(sample.x), sample.weight > 0
     low, high = _peek((keep(present, x, np.inf).min(), keep(present, x, -np.inf).max()))

@@ -21,7 +21,6 @@ BACKTRACK = 0.4  # and it is then cut to this share
 LONGEST = 4.0  # step from β = 0; from further out, a step may double the coefficients besides
 HALLEY = 0.5, 1.5  # the limits of the divisor by which the third derivative corrects a step
 NEARBY = 0.3  # the longest step that may be put down to the rounding of eta
-SETTLED = 1e-3  # the squared length of a last step, in standard errors, where ℓ may be far from quadratic
 
 _CONVERGED, _NO_MAXIMUM = -1, -2  # in place of the number of steps left
 
@@ -85,12 +84,24 @@ def _advance(window: Window, tried: _Move) -> tuple[_Move, Array, Array]:
     newton, slope = _Move(beta, direction, rise, rise), linear.dot(gradient, tried.step)
 
     length, reach = linear.largest(direction), linear.largest(beta)
-    tolerance = TOLERANCE[length.dtype.name] * (1 + RELATIVE * reach)
+    tolerance, longest = _limits(window, tried, reach)
     accepted = lax.is_finite(rise + hessian[0][0]) & ~_overshot(tried, slope, tolerance)
     converged = _converged(window, length, rise, hessian[0][0], tolerance)
-    factor = jnp.minimum(_halley(tried, slope, hessian, converged), (LONGEST + reach) / length)
+    factor = jnp.minimum(_halley(tried, slope, hessian, converged), longest / length)
     move = _select(accepted, newton.scaled(factor), tried.scaled(BACKTRACK))
     return move, accepted & converged, accepted & _diverging(window, hessian)
+
+
+def _limits(window: Window, tried: _Move, reach: Array) -> tuple[Array, Array]:
+    """The step that counts as converged, and the longest, where the largest coefficient is `reach`."""
+    tolerance = TOLERANCE[reach.dtype.name]
+    if not window.is_robust:
+        return tolerance * (1 + RELATIVE * reach), LONGEST + reach
+    # The unit is the spread of y, which outliers or a steep curve make far wider than the likelihood's peak.
+    overall = window.overall
+    peak = jnp.minimum(lax.rsqrt(overall.information / overall.dispersion) / overall.unit, 1)
+    rounding = 2 * jnp.finfo(reach.dtype).eps * (reach + jnp.abs(overall.eta) / overall.unit)
+    return tolerance * peak + rounding, peak + 2 * linear.largest(tried.step)
 
 
 def _overshot(tried: _Move, slope: Array, tolerance: Array) -> Array:
@@ -104,9 +115,6 @@ def _converged(window: Window, length: Array, rise: Array, curvature: Array, tol
     if window.event_ends:
         return converged
     rounding = jnp.finfo(length.dtype).eps * overall.eta / overall.unit
-    if not window.model.family.is_linear:
-        # The unit is the spread of y, which may be far wider than the peak of a robust likelihood.
-        converged &= (rise < SETTLED) | (length < tolerance**2)
     # A measurement far from 0 beside its spread leaves eta too few digits to meet the tolerance.
     return converged | ((rise <= rounding**2 * curvature) & (length < NEARBY))
 

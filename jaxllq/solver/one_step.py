@@ -5,12 +5,15 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxllq.families import FAMILIES
 from jaxllq.solver import linear, newton
 from jaxllq.solver.linear import Vector
 from jaxllq.solver.window import Window, tally
+
+REWEIGHTINGS = 12  # each shrinks an outlier's pull several times
+EXACT = 1e-6  # a residual, in standard deviations of y, below which a row gains no further weight
 
 
 def estimate(window: Window, local: Vector) -> tuple[Vector, Array]:
@@ -20,8 +23,14 @@ def estimate(window: Window, local: Vector) -> tuple[Vector, Array]:
 
 
 def least_squares_start(window: Window, local: Vector) -> tuple[Vector, Array]:
-    """The least-squares polynomial on the link scale, and whether the design determined it."""
-    fitted, singular = newton.step(_least_squares(window), linear.scale(local, 0))
+    """The least-squares polynomial on the link scale, and whether the design determined it.
+
+    A robust family gets least absolute deviations instead.
+    """
+    problem = _least_squares(window)
+    fitted, singular = newton.step(problem, linear.scale(local, 0))
+    if window.is_robust:
+        fitted = _least_deviations(problem, fitted)
     # A design that least squares cannot fit gets a harmless start, as its result will be masked.
     usable = jnp.ones_like(singular) if window.model.textbook is None else ~(window.model.textbook & singular)
     fitted = tuple(jnp.where(usable, b, 0) for b in fitted)
@@ -41,6 +50,18 @@ def _least_squares(window: Window) -> Window:
         sample=sample._replace(y=(sample.y - mean) / slope, weight=weight, offset=None),
         overall=overall._replace(eta=jnp.zeros_like(overall.eta)),
     )
+
+
+def _least_deviations(problem: Window, beta: Vector) -> Vector:
+    """By reweighting. Unlike least squares it is not dragged by an outlier, and it has no false maximum."""
+    sample, unit = problem.sample, problem.overall.unit
+
+    def reweighted(_: int, beta: Vector) -> Vector:
+        residual = jax.vmap(lambda row: row.y - problem.eta(beta, problem.see(row)))(sample) / unit
+        weight = sample.weight * lax.rsqrt(residual**2 + EXACT**2)
+        return newton.step(problem._replace(sample=sample._replace(weight=weight)), beta)[0]
+
+    return lax.fori_loop(0, REWEIGHTINGS, reweighted, beta)
 
 
 def _on_link_scale(window: Window, fitted: Vector, local: Array) -> Vector:

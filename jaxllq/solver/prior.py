@@ -50,7 +50,7 @@ def overall(model: Model, sample: Sample) -> Overall:
     dispersion = unit = jnp.ones_like(eta)
     if not family.event_ends:
         pearson = _pearson(family, sample, eta, typical)
-        dispersion = family.dispersion(pearson)
+        dispersion = family.chosen_dispersion(pearson)
         unit = jnp.sqrt(jnp.maximum(pearson, dispersion) / typical)
     if sample.multiplier is not None:
         square = jnp.sum(share * sample.multiplier**2)

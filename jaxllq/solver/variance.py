@@ -7,7 +7,6 @@ row's Fisher information. The prior's curvature is added to both.
 import functools
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -20,6 +19,7 @@ PRIOR_SHARE = 0.25  # of the variance, or of it as a squared shift, beyond which
 VAGUE = 4.0  # a variance of log odds or of a log rate that makes it so too
 TAIL = 1e-3  # the kernel weight below which a residual fades, lest a far miss should swamp Pearson's sum
 FEW_RESIDUALS = 3.0  # the degrees of freedom at which a sandwich rests half on the working weights
+NEAR_THE_PEAK = 0.125  # the least curvature, over the working weight: half of that of Cauchy noise
 
 
 class Uncertainty(NamedTuple):
@@ -56,9 +56,13 @@ def uncertainty(window: Window, beta: Vector) -> Uncertainty:
     if sums.residuals is not None:
         pearson, informative = sums.residuals
         noise, sparse = noise_ratio(pearson, informative - fitted), informative < 1
+    covariance = jnp.asarray(linear.product(half, inverse))
     if sums.observed is not None:
-        bread, inverse, half = sandwich(*_from_residuals(sums, fitted, noise))
-    covariance = linear.product(half, inverse)
+        observed_bread, observed_inverse, observed_half = sandwich(*sums.observed)
+        observed = jnp.asarray(linear.product(observed_half, observed_inverse)) / noise
+        covariance = _from_residuals(covariance, observed, sums.rows, fitted)
+        # A likelihood that is much narrower than the noise rests on the few rows that happen to be nearest.
+        sparse |= observed_bread[0][0] < NEAR_THE_PEAK * bread[0][0]
 
     from_prior = linear.dot(tuple(a * a for a in inverse[0]), prior_curvature)
     # Where J is nearly singular, rounding could leave less than the prior's part, or even a negative sum.
@@ -70,7 +74,7 @@ def uncertainty(window: Window, beta: Vector) -> Uncertainty:
         variance = jnp.where(window.strength > 0, jnp.maximum(variance, floor**2), variance)
     sparse |= linear.dot(tuple(inverse[0]), prior_slope) ** 2 > PRIOR_SHARE * noise * variance
     sparse |= _out_of_reach(window, beta[0])
-    return Uncertainty(jnp.asarray(covariance), variance, inverse[0][0], noise, sums.rows == 0, sparse)
+    return Uncertainty(covariance, variance, inverse[0][0], noise, sums.rows == 0, sparse)
 
 
 def _row_terms(window: Window, beta: Vector, row: Row) -> _Sums:
@@ -112,21 +116,14 @@ def noise_ratio(pearson: Array, freedom: Array) -> Array:
     return (pearson + borrowed) / (freedom + borrowed) + jnp.finfo(pearson.dtype).eps ** 2
 
 
-def _from_residuals(sums: _Sums, fitted: Array, noise: Array) -> tuple[Any, Any]:
-    """Huber's (1967) J and M, for a family whose Fisher information is unknown.
+def _from_residuals(working: Array, observed: Array, rows: Array, fitted: Array) -> Array:
+    """The covariance for a family whose Fisher information is unknown, from Huber's (1967) sandwich.
 
-    Fitting shrinks the scores, which the factor (count / freedom)² undoes, as in MacKinnon and White's HC3.
+    Fitting shrinks the scores, which the factor (rows / freedom)² undoes, as in MacKinnon and White's HC3.
     A window with few degrees of freedom has too few scores, and falls back on the working weights.
     """
-    assert sums.observed is not None
-    freedom = jnp.maximum(sums.rows - fitted, 0)
-    total = freedom**2 + FEW_RESIDUALS**2
-
-    def blend(working: Any, observed: Any, share: Array) -> Any:
-        return jax.tree.map(lambda a, b: (FEW_RESIDUALS**2 * a + share * b) / total, working, observed)
-
-    bread, meat = sums.observed
-    return blend(sums.bread, bread, freedom**2), blend(sums.meat, meat, sums.rows**2 / noise)
+    freedom = jnp.maximum(rows - fitted, 0)
+    return (FEW_RESIDUALS**2 * working + rows**2 * observed) / (FEW_RESIDUALS**2 + freedom**2)
 
 
 def _out_of_reach(window: Window, intercept: Array) -> Array:

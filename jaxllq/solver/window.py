@@ -63,7 +63,7 @@ class Window(NamedTuple):
 
     def sum(self, term: Callable[[Row], Any]) -> Any:
         """The sum of `term`, which may be a pytree, over the rows."""
-        return self.summation(lambda data: term(self._see(data)), self.sample)
+        return self.summation(lambda data: term(self.see(data)), self.sample)
 
     def eta(self, beta: Vector, row: Row, *, masked: bool = True) -> Array:
         """A row's eta. If `masked`, the polynomial is left out beyond the window, where it might overflow."""
@@ -76,6 +76,11 @@ class Window(NamedTuple):
         """The family's, unless the estimate is a varying coefficient and so no rate of events."""
         return self.model.family.event_ends if self.sample.multiplier is None else []
 
+    @property
+    def is_robust(self) -> bool:
+        """Whether it fits measurements by a likelihood that is not linear in y."""
+        return not (self.model.family.event_ends or self.model.family.is_linear)
+
     def in_float32(self) -> "Window":
         """The same problem, as well as float32 can hold it."""
         origin = self.overall.spread.origin
@@ -85,7 +90,7 @@ class Window(NamedTuple):
             lambda a: a.astype(jnp.float32) if jnp.result_type(a) == jnp.float64 else a, moved
         )
 
-    def _see(self, data: Sample) -> Row:
+    def see(self, data: Sample) -> Row:
         distance, overall = self.model.distance(data.x, self.at), self.overall
         kernels = (self.model.kernel(d * per) for d, per in zip(distance, self.per_bandwidth, strict=True))
         kernel = functools.reduce(jnp.multiply, kernels)

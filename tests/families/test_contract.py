@@ -64,6 +64,56 @@ def test_linearity_is_read_from_the_formula_and_not_inherited():
         fit(Y, Y, 1, 1, family=Robust(), bins=10)
 
 
+@pytest.mark.parametrize(
+    "link, formula, linear",
+    [
+        (
+            "log",
+            lambda eta, y: y * eta - jnp.exp(eta) + jnp.where(y == 0, jnp.logaddexp(0, jnp.exp(eta)), 0),
+            False,
+        ),
+        ("log", lambda eta, y: jnp.where(y > 0, jnp.log(-jnp.expm1(-jnp.exp(eta))), -jnp.exp(eta)), False),
+        ("identity", lambda eta, y: -abs(y - eta), False),
+        ("log", lambda eta, y: jax.scipy.stats.nbinom.logpmf(y, 3, 3 / (3 + jnp.exp(eta))), True),
+        ("logit", lambda eta, y: y * eta - jnp.logaddexp(0, eta), True),
+    ],
+    ids=["inflated zeros", "presence", "laplace", "from jax.scipy", "logistic"],
+)
+def test_a_branch_on_y_is_not_linear(link, formula, linear):
+    own = type("Own", (Family,), {"link": link, "log_likelihood": staticmethod(formula)})
+    assert own().poolable == linear
+
+
+def test_a_field_may_be_called_dispersion():
+    class Known(Family):
+        dispersion: float
+        level: float
+        link = "identity"
+
+        def log_likelihood(self, eta, y):
+            return -0.5 * (y - self.level - eta) ** 2 / self.dispersion
+
+    result = fit([0, 1, 2], Y, 1, 1e3, degree=0, family=Known(3.0, 0.0), shrinkage=0)
+    assert_allclose([result.mean, result.se], [Y.mean(), 1], rtol=1e-5)
+
+
+def test_an_absent_row_has_a_density_of_one():
+    assert Poisson().log_density(0.0, 0, 0) == Binomial().log_density(0.0, 0, 0) == 0
+
+
+def test_students_t_ignores_gross_values():
+    x, rng = np.linspace(0, 1, 200), np.random.default_rng(1)
+    ys = np.vstack([rng.normal(size=(4, 200)), rng.standard_cauchy((996, 200))])
+    ys[:4, 20] = 1e2, 1e4, -1e3, 1e6
+    result = fit_each(x, ys + 30 * (x - 0.4), np.ones(200, bool), Student(2.0, 1.0))
+    assert np.all(result.status == Status.OK) and np.all(abs(result.eta) < 0.8)
+
+
+def test_a_scale_far_below_the_noise_is_not_ok():
+    x, ys = np.linspace(0, 1, 200), np.random.default_rng(2).standard_t(4, (1000, 200))
+    assert np.mean(fit_each(x, ys, np.ones(200, bool), Student(4.0, 0.03)).status == Status.OK) < 0.05
+
+
 def test_an_exposure_is_an_offset_only_under_the_log_link():
     class Wrong(Family):
         link, size, size_enters = "identity", "exposure", "offset"
