@@ -39,10 +39,12 @@ nav:
       - Coming from locfit, mgcv or statsmodels: migrating.md
   - Reference:
       - The automatic fit: smooth.md
+      - Its method: smooth-method.md
       - Fits at a given bandwidth: fit.md
       - Pseudo-data: pseudo-data.md
       - Scale: scale.md
       - Method and limits: method.md
+      - Benchmarks: benchmarks.md
       - Speed: speed.md
       - API: api.md
   - Contributing: contributing.md

@@ -1,5 +1,6 @@
 """What the benchmarks share: timing, calling R, and printing tables."""
 
+import hashlib
 import json
 import os
 import platform
@@ -43,6 +44,19 @@ def run_r(script, **inputs):
         source.write_text(json.dumps(inputs, default=lambda array: np.asarray(array).tolist()))
         subprocess.run(["Rscript", HERE / script, source, target], check=True)
         return json.loads(target.read_text())
+
+
+def kept_r(script, **inputs):
+    """`run_r`, for answers that are not timings. They are kept on disk, by script and inputs."""
+    request = (HERE / script).read_text() + json.dumps(
+        inputs, default=lambda array: np.asarray(array).tolist()
+    )
+    path = HERE / "output" / "peers" / f"{hashlib.sha256(request.encode()).hexdigest()[:20]}.json"
+    if not path.exists():
+        answers = run_r(script, **inputs)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(answers))
+    return json.loads(path.read_text())
 
 
 def machine():

@@ -20,7 +20,14 @@ _BUCKET = 1024  # rows that are added up at a time when traced, as a longer floa
 
 
 def pool(
-    sample: Sample, cell: Any, count: int, *, scatter: bool = False, onward: Any = None, at: Any = None
+    sample: Sample,
+    cell: Any,
+    count: int,
+    *,
+    scatter: bool = False,
+    onward: Any = None,
+    at: Any = None,
+    refined: bool = True,
 ) -> Sample:
     """One row for each of `count` cells, from concrete or traced rows. An empty cell is an absent row.
 
@@ -32,6 +39,7 @@ def pool(
             Otherwise a cell counts as one row of its total size.
         onward: The share of each row that goes to the next cell instead, for linear binning.
         at: The cells' positions, `(count, d)`. By default, their centres of weight.
+        refined: Whether traced means get a second pass, which cells of a few thousand rows can do without.
     """
     dtype, traced = sample.y.dtype, is_traced(sample, cell, onward)
     xp, cells = jnp if traced else np, [cell] if onward is None else [cell, cell + 1]
@@ -41,22 +49,21 @@ def pool(
         return [amount] if moved is None else [amount - moved, moved]
 
     def total(parts: list[Any]) -> Any:
-        add = _sum_traced if traced else np.bincount
-        return sum(add(index, part, count) for index, part in zip(cells, parts, strict=True))
+        return sum(cell_sums(index, part, count) for index, part in zip(cells, parts, strict=True))
 
     weights = split(sample.weight)
     weight = total(weights)
     filled, divisor = weight > 0, keep(weight > 0, weight, 1)
 
     def mean(column: Any) -> Any:
-        rough = keep(filled, total([w * column for w in weights]) / divisor, xp.asarray(column)[some])
-        if not traced:
+        sums = total([w * column for w in weights])
+        rough = keep(filled, sums / divisor, sums.sum() / weight.sum())  # an empty cell gets the overall mean
+        if not (traced and refined):
             return rough
         # The second pass sums small residuals, and so restores the digits that float32 lost in the first.
         rough = lax.stop_gradient(rough)
         return rough + total([w * (column - rough[i]) for w, i in zip(weights, cells, strict=True)]) / divisor
 
-    some = xp.argmax(sample.weight)
     y, frequency, variance = mean(sample.y), filled, None
     if scatter:
         squares = [(sample.y - y[i]) ** 2 for i in cells]
@@ -69,7 +76,9 @@ def pool(
     return cast(Sample(as_position("x", at, dtype), y, weight, frequency, offset, scatter=variance), dtype)
 
 
-def _sum_traced(cell: Any, column: Any, count: int) -> Any:
+def cell_sums(cell: Any, column: Any, count: int) -> Any:
+    if not is_traced(cell, column):
+        return np.bincount(cell, column, count)
     bucket = max(_BUCKET, 4 * count)
     return jax.ops.segment_sum(column, cell, count, bucket_size=bucket if len(cell) > bucket else None)
 
@@ -132,18 +141,6 @@ def _shared(family: Family, sample: Sample, cell: Any, along: Any, nodes: Any) -
     sample = without_offset(family, sample)
     along = cast(along, sample.y.dtype) if is_traced(sample, along) else along
     return pool(sample, cell, len(nodes), scatter=family.free_dispersion, onward=along, at=nodes[:, None])
-
-
-def along_design(sample: Sample, cells: int, logarithmic: bool) -> Sample:
-    """Concrete rows pooled at their centres, in cells that are short both in rank and in x, or log x."""
-    x = exact(sample.x)
-    seen = x if sample.weight.all() else x[sample.weight > 0]
-    some = np.sort(seen[:: max(1, len(seen) // (8 * cells))])
-    even = np.linspace(seen.min(), seen.max(), cells // 2)
-    if logarithmic and seen.max() > 0:  # a control keeps a cell to itself
-        even = np.r_[seen.min(), np.geomspace(seen[seen > 0].min(), seen.max(), cells // 2 - 1)]
-    edges = np.union1d(some[:: 2 * len(some) // cells + 1], even)
-    return pool(sample, np.searchsorted(edges[1:], x, "right"), len(edges), scatter=True)
 
 
 def boxed(sample: Sample, most: int) -> Sample:

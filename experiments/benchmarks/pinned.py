@@ -5,7 +5,7 @@ import json
 import numpy as np
 from scipy import stats
 
-from experiments.benchmarks.smooth_cases import DESIGNS, UNTUNED, grid, peers
+from experiments.benchmarks.smooth_cases import DESIGNS, GENTLE, grid, peers
 from experiments.measure import HERE
 
 STORED = HERE.parent / "tests" / "reference" / "mgcv.json"
@@ -15,7 +15,7 @@ SIZES, SAMPLES = (10, 30, 100, 1000), 8
 def cells(n):
     """The name, family, samples, points and true means of each curve on each design."""
     rng = np.random.RandomState(n)  # NumPy promises never to change this generator's stream
-    for name, (family, curve) in UNTUNED.items():
+    for name, (family, curve) in GENTLE.items():
         for design, law in DESIGNS.items():
             x, u = law.ppf(rng.uniform(size=(SAMPLES, n))), rng.uniform(size=(SAMPLES, n))
             y = stats.poisson.ppf(u, curve(x)) if family == "poisson" else 1.0 * (u < curve(x))

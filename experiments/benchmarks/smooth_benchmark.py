@@ -3,22 +3,23 @@
 Give any of accuracy, coverage and speed to run those parts alone.
 """
 
+import itertools
 import sys
 
 import numpy as np
 from scipy import optimize
+from scipy.special import expit
 
 import jaxllq
-from experiments.benchmarks.smooth_cases import CURVES, DESIGNS, TUNED, UNTUNED, draw, grid, peers
+from experiments.benchmarks.smooth_cases import DESIGNS, GENTLE, draw, grid, peers
 from experiments.measure import first_call, header, machine, row, run_r, timed
 
 SIZES = (10, 30, 100, 1000)
-HALVES = {"tuned": TUNED, "untuned": UNTUNED}
 
 
 def error_ratios(name, design, n):
     """Each method's MISE over mgcv's. A peer is judged only on the samples that it could fit."""
-    (family, truth), (x, y), at = CURVES[name], draw(name, design, n, 80), grid(design)
+    (family, truth), (x, y), at = GENTLE[name], draw(name, design, n, 80), grid(design)
     estimates = peers(family, x, y, at)
     estimates["jaxllq"] = np.array(
         [jaxllq.smooth(*rows, family=family)(at).mean for rows in zip(x, y, strict=True)]
@@ -30,17 +31,16 @@ def error_ratios(name, design, n):
 
 
 def accuracy():
-    print("MISE over mgcv's, uniform / skewed. Targets, untuned: 0.5, 0.7, 0.95, 1.0; no cell above 1.25.\n")
+    print("MISE over mgcv's, uniform / skewed. Targets: 0.44, 0.67, 0.91 and 1.04; no cell above 1.3.\n")
     header("curve", *(f"n = {n}" for n in SIZES))
-    for half, names in HALVES.items():
-        ratios = np.array([[[error_ratios(name, d, n) for d in DESIGNS] for n in SIZES] for name in names])
-        for name, cells in zip(names, ratios[..., 0], strict=True):
-            row(name, *(f"{uniform:.2f} / {skewed:.2f}" for uniform, skewed in cells))
-        means = np.exp(np.log(np.maximum(ratios, 0.25)).mean((0, 2)))
-        row(f"**{half}: geometric mean**", *(f"**{mean:.2f}**" for mean in means[:, 0]))
-        row(f"{half}: worst cell", *(f"{worst:.2f}" for worst in ratios[..., 0].max((0, 2))))
-        for method, column in [("locfit", 1), ("GLM", 2)]:
-            row(f"{half}: {method}, geometric mean", *(f"{mean:.3g}" for mean in means[:, column]))
+    ratios = np.array([[[error_ratios(name, d, n) for d in DESIGNS] for n in SIZES] for name in GENTLE])
+    for name, cells in zip(GENTLE, ratios[..., 0], strict=True):
+        row(name, *(f"{uniform:.2f} / {skewed:.2f}" for uniform, skewed in cells))
+    means = np.exp(np.log(np.maximum(ratios, 0.25)).mean((0, 2)))
+    row("**geometric mean**", *(f"**{mean:.2f}**" for mean in means[:, 0]))
+    row("worst cell", *(f"{worst:.2f}" for worst in ratios[..., 0].max((0, 2))))
+    for method, column in [("locfit", 1), ("GLM", 2)]:
+        row(f"{method}, geometric mean", *(f"{mean:.3g}" for mean in means[:, column]))
 
 
 def dose_target(truth):
@@ -56,12 +56,12 @@ def dose_target(truth):
 
 
 def coverage():
-    print("Nominal 95%, n = 200, central 90% of the range. Targets: 93%, 84%, 1.5 times, 92% and 92%.\n")
+    print("Nominal 95%, n = 200, central 90% of the range. Targets: 92%, 84%, 1.3 times, 92% and 92%.\n")
     header(
         "curve", "average", "worst point", "width over mgcv's", "band", "dose", "mgcv: average", "mgcv: worst"
     )
     at = grid("uniform", 0.9)
-    for name, (family, truth) in CURVES.items():
+    for name, (family, truth) in GENTLE.items():
         x, y = draw(name, "uniform", 200, 200)
         curves, mgcv = (
             [jaxllq.smooth(*rows, family=family) for rows in zip(x, y, strict=True)],
@@ -90,27 +90,46 @@ def coverage():
                 theirs.mean(0).min(),
             )
         ]
-        row(name + " (tuned)" * (name in TUNED), *shares[:2], f"{width:.2f}", shares[2], doses, *shares[3:])
+        row(name, *shares[:2], f"{width:.2f}", shares[2], doses, *shares[3:])
 
 
 def speed():
-    print(
-        machine(),
-        "\nA fit and its values at 100 points. Targets at n = 200: twice mgcv's speed; first call 5 s.\n",
-    )
-    header("curve", "n", "jaxllq, ms", "mgcv, ms", "ratio")
-    at = grid("uniform")
-    for name, n in [("p2", 200), ("two peaks", 200), ("plateau", 30), ("saturating", 3000)]:
-        family, (x, y) = CURVES[name][0], draw(name, "uniform", n, 20)
+    import mgcv_rust
 
-        def fits(family=family, x=x, y=y):
+    print(machine(), "\nA fit and its values at 100 points. Target: twice mgcv-rust's speed in the mean.\n")
+    header("family", "n", "jaxllq, ms", "mgcv-rust, ms", "ratio", "mgcv, ms", "ratio")
+    at, rng, ratios = grid("uniform"), np.random.default_rng(0), []
+    for family, n in itertools.product(["gaussian", "binomial"], [200, 5000, 100_000]):
+        x = rng.uniform(size=(3, n))
+        y = (
+            rng.normal(np.sin(6 * x), 0.5)
+            if family == "gaussian"
+            else 1.0 * rng.binomial(1, expit(2 * np.sin(6 * x)))
+        )
+
+        def ours(family=family, x=x, y=y):
             return [jaxllq.smooth(*rows, family=family)(at) for rows in zip(x, y, strict=True)]
 
-        ours, theirs = (
-            timed(fits)[0] / len(x),
-            run_r("benchmarks/smooth_speed.R", family=family, x=x, y=y, at=at),
+        def rust(family=family, x=x, y=y):
+            return [
+                mgcv_rust.Gam(family=family).fit(a[:, None], b).predict(at[:, None])
+                for a, b in zip(x, y, strict=True)
+            ]
+
+        own, peer = (timed(function)[0] / len(x) for function in (ours, rust))
+        in_r = run_r("benchmarks/smooth_speed.R", family=family, x=x, y=y, at=at)
+        ratios.append((peer / own, in_r / own))
+        row(
+            family,
+            f"{n:,}",
+            f"{1e3 * own:.1f}",
+            f"{1e3 * peer:.1f}",
+            f"{peer / own:.2f}",
+            f"{1e3 * in_r:.0f}",
+            f"{in_r / own:.0f}",
         )
-        row(name, n, f"{1e3 * ours:.1f}", f"{1e3 * theirs:.1f}", f"{theirs / ours:.1f}")
+    rust_mean, r_mean = np.exp(np.log(ratios).mean(0))
+    row("**geometric mean**", "", "", "", f"**{rust_mean:.2f}**", "", f"**{r_mean:.0f}**")
     first = first_call(
         "x = np.random.rand(200)", "jaxllq.smooth(x, x > np.random.rand(200), family='binomial')(x[:100])"
     )

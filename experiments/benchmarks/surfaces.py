@@ -17,24 +17,22 @@ FAMILIES = {  # the mean from eta, and a draw from the mean
     "gaussian": (lambda eta: eta, lambda rng, mean: rng.normal(mean, 0.4)),
     "binomial": (lambda eta: expit(1.5 * eta), lambda rng, mean: rng.binomial(1, mean)),
 }
-SIZES = {200: 12, 1000: 6, 100_000: 1}  # rows, and the number of samples
+SIZES = {200: 6, 1000: 3, 100_000: 1}  # rows, and the number of samples
 
 
 def compare(shape, family, n, count):
-    """The squared error over mgcv's, the coverage, and the seconds of each."""
+    """The squared error over mgcv's better basis, the coverage, and the seconds of each at its defaults."""
     rng, (mean, draw) = np.random.default_rng(n), FAMILIES[family]
     at = rng.uniform(0.03, 0.97, (200, 2))
     truth = mean(shape(*at.T))
     samples = [{"x": x, "y": draw(rng, mean(shape(*x.T)))} for x in rng.uniform(size=(count, n, 2))]
     ours = [jaxllq.smooth(**sample, family=family)(at) for sample in samples]
-    seconds = timed(lambda: jaxllq.smooth(**samples[0], family=family)(at), 1)[0]
+    seconds = timed(lambda: jaxllq.smooth(**samples[0], family=family)(at), 3)[0]
     theirs = run_r("benchmarks/surfaces.R", samples=samples, at=at, family=family)
-    errors = [
-        np.mean((np.array(means) - truth) ** 2)
-        for means in ([e.mean for e in ours], [t["mean"] for t in theirs])
-    ]
+    peers = [[t[basis] for t in theirs] for basis in ("mean", "larger")]
+    errors = np.mean((np.array([[e.mean for e in ours], *peers]) - truth) ** 2, (1, 2))
     covered = np.mean([(low <= truth) & (truth <= high) for low, high in (e.interval() for e in ours)])
-    return errors[0] / errors[1], covered, seconds, np.median([t["seconds"] for t in theirs])
+    return errors[0] / errors[1:].min(), covered, seconds, np.median([t["seconds"] for t in theirs])
 
 
 if __name__ == "__main__":
@@ -43,5 +41,5 @@ if __name__ == "__main__":
     for family in FAMILIES:
         for n, count in SIZES.items():
             ratio, covered, *seconds = np.transpose([compare(s, family, n, count) for s in SHAPES.values()])
-            times = (f"{np.median(each):.2f}" for each in seconds)
+            times = (f"{np.median(each):.3f}" for each in seconds)
             row(family, f"{n:,}", *(f"{r:.2f}" for r in ratio), f"{covered.min():.0%}", *times)

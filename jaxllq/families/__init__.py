@@ -104,7 +104,7 @@ class Gaussian(Family):
     """Measurements with a constant variance, with the identity link."""
 
     link = "identity"
-    free_dispersion = poolable = True
+    free_dispersion = poolable = quadratic = True
 
     def log_likelihood(self, eta: Array, y: Array) -> Array:
         return -0.5 * (y - eta) ** 2

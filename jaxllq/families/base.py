@@ -16,7 +16,7 @@ from jaxllq.families.links import LINKS, Link
 from jaxllq.families.names import resolve
 
 # These describe one log-likelihood, so a subclass that replaces it does not inherit them.
-_CLAIMS = ("poolable", "absorb_offset", "information", "normaliser")
+_CLAIMS = ("poolable", "quadratic", "absorb_offset", "information", "normaliser")
 _PROBES = (-1e3, -7.0, -1.0, -0.3, 0.0, 0.01, 0.3, 0.5, 0.8, 1.0, 2.0, 3.5, 9.0, 60.0, 1e3)  # responses
 
 
@@ -35,6 +35,7 @@ class Family:
         size: The argument of `fit` that gives each row's size: "trials", "exposure" or None.
         size_enters: "weight" if the size multiplies the log-likelihood of the response per unit of size.
             "offset" if its logarithm is added to eta, as for a negative binomial's exposure.
+        quadratic: Whether the log-likelihood is quadratic in eta, so that one Newton step is enough.
         absorb_offset: None, or a method from arrays `(y, offset)` to the response and the multiple of its
             size that give the same likelihood with no offset. Rows with an offset can then be pooled.
 
@@ -52,6 +53,7 @@ class Family:
     free_dispersion: ClassVar[bool] = False
     size: ClassVar[str | None] = None
     size_enters: ClassVar[Literal["weight", "offset"]] = "weight"
+    quadratic: ClassVar[bool] = False
     absorb_offset: ClassVar[Callable[..., tuple[Any, Any]] | None] = None
 
     if TYPE_CHECKING:
@@ -250,7 +252,7 @@ def _is_linear(structure: Any, shapes: tuple) -> bool:
         return ys, slope(jnp.array([-1.3, 0.4, 2.1]), ys)
 
     with jax.core.eval_context():
-        probed = jax.jit(jax.vmap(scores))(np.array([0.37, 2.7], np.float32))
+        probed = jax.jit(jax.vmap(scores))(np.array([0.37, 2.7]))
     ys, values = (np.asarray(part, float) for part in probed)
     finite = np.isfinite(values).all((1, 2))
     y, values = ys[0], values[finite]

@@ -1,57 +1,45 @@
-"""Rows in the order of x: their ties, and the quantiles of the design."""
+"""One covariate in order, by NumPy if it is concrete and by JAX if not."""
 
-from typing import NamedTuple
+from typing import Any
 
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
-from jaxllq.solver.problem import Position, Sample
+from jaxllq.inputs.arrays import keep, namespace
+from jaxllq.solver.problem import Position
 from jaxllq.solver.schedule import planned
 
 
-class Ties(NamedTuple):
-    """For sorted rows: which distinct x each has, and how many of those hold data."""
-
-    rank: Array
-    distinct: Array
-
-
-def in_order(sample: Sample) -> tuple[Sample, Ties]:
-    """The rows sorted by x, with the absent ones last and moved onto the last that is present."""
-    keys = [column for part in reversed(jax.tree.leaves(sample.x)) for column in part.T[::-1]]
-    keys[-1] = jnp.where(sample.weight > 0, keys[-1], jnp.inf)
-    order = jnp.lexsort(lax.stop_gradient(keys))
-    last = jnp.count_nonzero(sample.weight) - 1
-    filled = order[jnp.minimum(jnp.arange(len(order)), last)]
-    amounts = {"weight": sample.weight[order], "frequency": sample.frequency[order]}
-    sample = jax.tree.map(lambda column: column[filled], sample)._replace(**amounts)
-    moves = jnp.any(
-        jnp.concatenate([jnp.diff(part, axis=0) for part in jax.tree.leaves(sample.x)], 1) != 0, 1
-    )
-    index = jnp.cumsum(jnp.append(False, moves))
-    return sample, Ties(index, index[-1] + 1)
+def in_order(x: Position, present: Any) -> tuple[Position, Any, Any]:
+    """Sorted values, their order, and the index of the last present. Absent rows follow it, as its copies."""
+    xp, key = namespace(x.high, present), keep(present, x.high, np.inf)
+    order = xp.argsort(key) if x.low is None else xp.lexsort((x.low, key))
+    last = xp.count_nonzero(present) - 1
+    filled = order if xp is np and last == len(order) - 1 else order[xp.minimum(xp.arange(len(order)), last)]
+    return x.map(lambda part: part[filled]), order, last
 
 
-def one_in_order(sample: Sample, covariate: int | Array) -> tuple[Position, Ties]:
-    """One covariate, sorted as by `in_order`."""
-    x = sample.x.map(lambda part: part[:, covariate, None])
-    column, ties = in_order(Sample(x, sample.y, sample.weight, sample.weight, None))
-    return column.x, ties
+def gaps_and_ranks(x: Any) -> tuple[Any, Any]:
+    """For sorted values: the gap before each, and how many distinct values lie below it."""
+    xp = namespace(x)
+    gaps = xp.diff(x, prepend=x[:1])
+    return gaps, xp.cumsum(gaps > 0, dtype=np.int32)
 
 
-def distinct(x: Array, ties: Ties, rank: Array) -> Array:
-    """The distinct value of sorted `x` at each whole `rank`."""
-    return x[search(ties.rank, jnp.clip(rank, 0, ties.distinct - 1))]
+def typical_range(x: Any, rank: Any) -> Any:
+    """The range of sorted `x`, or less if a few distinct values lie far out. It is 1 if all are tied."""
+    xp, tenth = namespace(x), (rank[-1] + 5) // 10
+    low, high = x[xp.searchsorted(rank, xp.stack([tenth, rank[-1] - tenth]))]
+    typical = xp.minimum(x[-1] - x[0], 2 * (high - low))
+    return xp.where(typical > 0, typical, 1)
 
 
-def typical_range(x: Array, ties: Ties) -> Array:
-    """The range of sorted `x`, or less if a few rows lie far out. It is 0 only if they are all tied."""
-    tenth = lax.div(ties.distinct + 4, 10)
-    low, inner_low, inner_high, high = distinct(
-        x, ties, jnp.stack([0, tenth, ties.distinct - 1 - tenth, ties.distinct - 1])
-    )
-    return jnp.minimum(high - low, 2 * (inner_high - inner_low))
+def median_gap(gaps: Any) -> Any:
+    """Of those that are positive, or 1 if none is."""
+    xp = namespace(gaps)
+    count, ordered = xp.count_nonzero(gaps > 0), xp.sort(xp.where(gaps > 0, gaps, np.inf))
+    return xp.where(count > 0, ordered[(count - 1) // 2] / 2 + ordered[count // 2] / 2, 1)
 
 
 def search(ordered: Array, values: Array, side: str = "left") -> Array:

@@ -11,10 +11,11 @@ from jax import Array, lax
 from jaxllq.families import Family
 from jaxllq.inputs.arguments import Problem, read_problem
 from jaxllq.inputs.arrays import Values, is_traced, namespace
-from jaxllq.inputs.ordering import one_in_order, typical_range
+from jaxllq.inputs.ordering import gaps_and_ranks, in_order, median_gap, typical_range
 from jaxllq.inputs.padding import call_at_points, pad, pad_rows, trim
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.points import read_bandwidth
+from jaxllq.inputs.spans import with_periods
 from jaxllq.kernels import Kernel
 from jaxllq.local.fit import as_fit
 from jaxllq.local.results import Fit
@@ -40,6 +41,7 @@ def leave_one_out(
     weights: Values | None = None,
     shrinkage: Values = 1.0,
     dispersion: Values | None = None,
+    period: Any = None,
 ) -> Fit:
     """A `Fit` at each row from the other rows alone, the prior included: what a training loss needs.
 
@@ -52,7 +54,7 @@ def leave_one_out(
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": dispersion}
-    model, sample, units, valid = _read(x, y, bandwidth, family, rows, options)
+    model, sample, units, valid = _read(x, y, bandwidth, family, rows, options, period)
     point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, units, sample.y.dtype)
     row = np.arange(len(points_valid), dtype=np.int32) % len(sample.y)
     core = functools.partial(_leave_one_out, has_axis=units.has_axis)
@@ -74,6 +76,7 @@ def cv_score(
     offset: Values | None = None,
     weights: Values | None = None,
     shrinkage: Values = 1.0,
+    period: Any = None,
 ) -> Array:
     """The deviance of `leave_one_out`, divided by the sum of `weights`. Lower is better.
 
@@ -82,7 +85,7 @@ def cv_score(
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": None}
-    model, sample, units, valid = _read(x, y, bandwidth, family, rows, options)
+    model, sample, units, valid = _read(x, y, bandwidth, family, rows, options, period)
     point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, units, sample.y.dtype)
     count, covariates = sample.x.high.shape
     bandwidths: Any = point.bandwidth.reshape(-1, count, covariates)
@@ -107,6 +110,7 @@ def select_bandwidth(
     offset: Values | None = None,
     weights: Values | None = None,
     shrinkage: Values = 1.0,
+    period: Any = None,
 ) -> Array:
     """The bandwidth that minimises `cv_score`: a scalar, or one for each covariate if `x` is `(n, d)`.
 
@@ -116,15 +120,19 @@ def select_bandwidth(
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": None}
-    model, sample, units, valid = _read(x, y, None, family, rows, options)
+    model, sample, units, valid = _read(x, y, None, family, rows, options, period)
     valid = valid & _has_several(sample)
     sample = sample if is_traced(model, sample) else pad_rows(sample)
     return units.from_numbers(_select(model, sample, valid, has_axis=units.has_axis), span=True)
 
 
-def _read(x: Values, y: Values, bandwidth: Any, family: Any, rows: dict, options: dict) -> Problem:
+def _read(
+    x: Values, y: Values, bandwidth: Any, family: Any, rows: dict, options: dict, period: Any
+) -> Problem:
     """Traced rows that would all leave together cannot be refused. Their windows are `EMPTY`."""
-    model, sample, units, valid = read_problem(x, y, family, rows, options, bandwidth)
+    model, sample, units, valid = with_periods(read_problem(x, y, family, rows, options, bandwidth), period)[
+        0
+    ]
     several = _has_several(sample)
     if not is_traced(several) and not several:
         name = "x" if sample.group is None else "groups"
@@ -227,10 +235,9 @@ def _select(model: Model, sample: Sample, valid: Array, *, has_axis: bool) -> Ar
 
 def _grid(sample: Sample, covariate: int) -> Array:
     """Log bandwidths from about one spacing of the design to its typical range, and then far beyond."""
-    column, ties = one_in_order(sample, covariate)
-    x = column.minus(column.map(lambda part: part[len(part) // 2]))[:, 0]
-    typical = jnp.where(ties.distinct > 1, typical_range(x, ties), 1)
-    gaps = jnp.diff(x, append=x[-1:])
-    spacing = jnp.nan_to_num(jnp.nanmedian(jnp.where(gaps > 0, gaps, jnp.nan)), nan=1)
+    column = in_order(sample.x.column(covariate), sample.weight > 0)[0]
+    x = column.minus(column.map(lambda part: part[len(part) // 2]))
+    gaps, rank = gaps_and_ranks(x)
+    typical, spacing = typical_range(x, rank), median_gap(gaps)
     within = jnp.linspace(jnp.log(jnp.minimum(spacing, typical / 10)), jnp.log(3 * typical), _GRID - 1)
     return jnp.append(within, jnp.log(10 * jnp.maximum(x[-1] - x[0], typical)))

@@ -11,6 +11,7 @@ from jaxllq.inputs.arguments import read_problem
 from jaxllq.inputs.arrays import Values
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.points import read_at, read_bandwidth
+from jaxllq.inputs.spans import with_periods
 from jaxllq.kernels import Kernel
 from jaxllq.local.large import fit_rows
 from jaxllq.local.results import Fit, as_estimate, masked
@@ -36,6 +37,7 @@ def fit(
     shrinkage: Values = 1.0,
     dispersion: Values | None = None,
     bins: int | Literal["auto"] | None = "auto",
+    period: Any = None,
 ) -> Fit:
     """Fit a polynomial on the link scale around each point, by kernel-weighted maximum likelihood.
 
@@ -64,6 +66,8 @@ def fit(
         bins: None is exact. An integer shares the rows among that many evenly spaced values of `x` first,
             under any transformation. "auto" bins large concrete data wherever that moves eta by under 0.05
             standard errors, and is exact elsewhere.
+        period: Of a cyclic `x`, along which distance is then the shorter way round. With several covariates,
+            a list with a period or None for each. "auto" does not bin a cycle.
 
     Returns:
         A `Fit` with the broadcast shape of `at` and `bandwidth`, less any covariate axis.
@@ -82,7 +86,7 @@ def fit(
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": dispersion}
-    return _read_and_fit(x, y, at, bandwidth, family, rows, options, bins, single_step=False)
+    return _read_and_fit(x, y, at, bandwidth, family, rows, options, bins, period, single_step=False)
 
 
 @follows_data
@@ -102,6 +106,7 @@ def one_step(
     shrinkage: Values = 1.0,
     dispersion: Values | None = None,
     bins: int | Literal["auto"] | None = "auto",
+    period: Any = None,
 ) -> Fit:
     """Fan and Chen's (1999) estimator: local least squares, and then one Newton step on the likelihood.
 
@@ -114,7 +119,7 @@ def one_step(
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": dispersion}
-    return _read_and_fit(x, y, at, bandwidth, family, rows, options, bins, single_step=True)
+    return _read_and_fit(x, y, at, bandwidth, family, rows, options, bins, period, single_step=True)
 
 
 def _read_and_fit(
@@ -126,11 +131,13 @@ def _read_and_fit(
     rows: dict,
     options: dict,
     bins: Any,
+    period: Any,
     single_step: bool,
 ) -> Fit:
-    model, sample, units, valid = read_problem(x, y, family, rows, options, at, bandwidth)
-    dtype = sample.y.dtype
-    points = read_bandwidth(*read_at(at, units, dtype), bandwidth, units, dtype)
+    problem = read_problem(x, y, family, rows, options, at, bandwidth)
+    (model, sample, units, valid), wrap = with_periods(problem, period)
+    position, at_valid = read_at(at, units, sample.y.dtype)
+    points = read_bandwidth(wrap(position), at_valid, bandwidth, units, sample.y.dtype)
     core = functools.partial(_fit, has_axis=units.has_axis, single_step=single_step)
     points = points._replace(valid=points.valid & valid)
     return fit_rows(core, model, sample, points, bins)

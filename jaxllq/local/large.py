@@ -43,7 +43,7 @@ def fit_rows(core: _Core, model: Model, sample: Sample, points: Query, bins: Any
     if bins not in (None, "auto"):
         sample, bins = _given_bins(model, sample, bins), None
     (rows, covariates), count = sample.x.high.shape, points.valid.shape[0]
-    if covariates == 1 and rows >= 200 and rows * planned(count) > SMALL:
+    if covariates == 1 and model.distances is None and rows >= 200 and rows * planned(count) > SMALL:
         # Under grad alone the values are known, and so the plan can be made from them.
         known = _Inputs(_peek(model), _peek(sample), Query(_peek(points.point), _peek(points.valid), ()))
         if not is_traced(known.sample.x, known.points.point):

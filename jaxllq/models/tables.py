@@ -30,11 +30,9 @@ from jaxllq.inputs.padding import pad, padded_length, trim
 from jaxllq.inputs.placement import follows_data
 from jaxllq.kernels import KERNELS, Kernel
 from jaxllq.local.equivalent import balancing_bandwidth, read_method
-from jaxllq.smoothing.candidates import resolution
-from jaxllq.smoothing.curve import evaluate
-from jaxllq.smoothing.ladder import TABLES
-from jaxllq.smoothing.profile import Settings
-from jaxllq.smoothing.smooth import smooth_sample
+from jaxllq.smoothing import engine
+from jaxllq.smoothing.cells import Options, into_cells
+from jaxllq.smoothing.dispersion import CLEAR, normal_deviate
 from jaxllq.solver.batching import fit_points
 from jaxllq.solver.estimate import Polynomial
 from jaxllq.solver.problem import Model, Point, Position, Sample, Width
@@ -239,16 +237,18 @@ def _estimate(
 
 
 def _averaged(model: Model, table: Sample) -> tuple[Array, Array, Array]:
-    quadratic, settings = (
-        Basis(model.basis.covariates, 2),
-        Settings(False, None, resolution(len(table.y)), TABLES),
-    )
-    curve = smooth_sample(model._replace(basis=quadratic), table, table.weight.sum(), True, settings)
-    estimate = evaluate(curve, None, (table.x, jnp.ones(len(table.y), bool)))
-    # Scatter beyond Poisson's is structure that the curve missed, so that share of the counts is kept.
-    kept = 1 - 1 / curve.dispersion
-    mean = table.weight * (estimate.mean + kept * (table.y - estimate.mean))
-    return mean, (1 - kept) * (estimate.mean * estimate.se) ** 2 + kept * mean, curve._bandwidth
+    """Each cell's mean and variance by the automatic fit, and its bandwidths."""
+    cells = into_cells(table, Options())[0]
+    grid, description = engine.fit_table(model.family, cells)
+    eta, se, *_ = grid.evaluate(table.x)
+    mean, bandwidth = jnp.exp(eta), description.bandwidth * jnp.stack([axis.unit for axis in grid.axes])
+    # A long or two-way table may be rougher than the finest candidate. That share of its counts is kept.
+    telling = table.weight * jnp.minimum(mean, 1)
+    freedom = jnp.maximum(telling.sum() * (1 - description.effective_df / table.weight.sum()), 1)
+    scatter = jnp.maximum(jnp.sum(telling * (table.y - mean) ** 2 / mean) / freedom, 1)
+    kept = (1 - 1 / scatter) * jnp.clip(normal_deviate(scatter, freedom) - CLEAR, 0, 1)
+    blended = table.weight * (mean + kept * (table.y - mean))
+    return blended, (1 - kept) * (mean * se) ** 2 + kept * blended, bandwidth
 
 
 def _fits(model: Model, table: Sample, width: Array, added_score: Array | None = None) -> Polynomial:

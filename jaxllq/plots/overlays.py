@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MOST_DOTS = 2000
 _MEANS = {"trials": "probability", "exposure": "rate", None: "mean"}
-_FAINT: dict[str, Any] = {"color": "0.5", "alpha": 0.16, "linewidth": 0, "zorder": 0}
+_FAINT: dict[str, Any] = {"alpha": 0.16, "linewidth": 0, "zorder": 0}
 
 
 def plot_line(
@@ -65,9 +65,16 @@ def plot_line(
         ax.plot(placed(x), 1.07 * rows.y - 0.035, "|", color=color, markeredgewidth=0.7, alpha=0.5)
 
     numbers = units.of_one().to_numbers("x", grid)
-    sparse = (np.asarray(estimate.status) != Status.OK) | _in_wide_gap(numbers, np.unique(x))
-    if sparse.any():
-        ax.fill_between(at, 0, 1, sparse, transform=ax.get_xaxis_transform(), label="sparse data", **_FAINT)
+    misfit = np.asarray(estimate.status) == Status.MISFIT
+    sparse = ~misfit & ((np.asarray(estimate.status) != Status.OK) | _in_wide_gap(numbers, np.unique(x)))
+    for where, label, shade in [
+        (sparse, "sparse data", "0.5"),
+        (misfit, "contradicted by the data", "tab:red"),
+    ]:
+        if where.any():
+            ax.fill_between(
+                at, 0, 1, where, transform=ax.get_xaxis_transform(), label=label, color=shade, **_FAINT
+            )
     legend(ax)
     return ax
 

@@ -12,18 +12,18 @@ from jax.typing import ArrayLike
 
 from jaxllq.binning import whole
 from jaxllq.families import Family
-from jaxllq.inputs.arrays import Values, as_numbers, cast, is_finite, is_traced, keep, require
+from jaxllq.inputs.arrays import Values, as_numbers, as_position, cast, is_finite, is_traced, keep, require
 from jaxllq.inputs.labels import as_labels, as_text
 from jaxllq.inputs.padding import call_at_points
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.points import Query, flatten_points, read_at
 from jaxllq.inputs.units import Units
 from jaxllq.local.results import Estimate, as_estimate, normal_quantile, read_level
-from jaxllq.smoothing import dose, weighting
+from jaxllq.smoothing import averaging, dose
+from jaxllq.smoothing.dispersion import FEW_LEVELS
 from jaxllq.smoothing.dose import EffectiveDose
-from jaxllq.smoothing.plane import Plane
-from jaxllq.smoothing.profile import Profile
-from jaxllq.smoothing.surface import Surface
+from jaxllq.smoothing.grid import Grid
+from jaxllq.smoothing.scattered import Scattered
 from jaxllq.solver.problem import Position, Sample
 from jaxllq.solver.status import Status
 
@@ -37,13 +37,13 @@ class CurveEstimate(Estimate):
     """An `Estimate` whose interval allows for smoothing bias, and so is not symmetric about eta.
 
     Attributes:
-        lean: How far the interval is moved, on the link scale, against the bias that the data suggest.
+        shift: How far the interval is moved, on the link scale, against the bias that the data suggest.
     """
 
-    lean: Array = dataclasses.field(repr=False)
+    shift: Array = dataclasses.field(repr=False)
 
     def within(self, z: ArrayLike) -> tuple[Array, Array]:
-        return self._between(weighting.margins, z, self.lean)
+        return self._between(averaging.margins, z, self.shift)
 
 
 class Source(NamedTuple):
@@ -77,7 +77,7 @@ class Curve:
     dispersion: Array
     rows: Array
     _bandwidth: Array  # (d,)
-    _shape: Profile | Plane | Surface
+    _shape: Grid | Scattered
     _valid: Array
     _source: Any = None  # a `Source`, except in the compiled cores, which thus serve all rows and names
 
@@ -117,7 +117,7 @@ class Curve:
                 or μ(x0) (1 - p) if the curve falls from there.
         """
         self._require_one()
-        if not isinstance(self._shape, Profile):
+        if not self._is_line:
             raise ValueError("An effective dose needs a curve in one covariate.")
         dtype, units, control = self.effective_df.dtype, self._source.units.of_one(), None
         p, (low, high) = as_numbers("p", p, dtype), self.family.response_range
@@ -135,7 +135,7 @@ class Curve:
 
         # A concrete call restores the origin in float64, where a timestamp keeps its seconds.
         wide = (lambda tree: tree) if is_traced(doses) else _in_float64
-        axis = wide(self._shape.axis)
+        axis = wide(self._shape.axes[0])
         ends = {
             name: units.from_numbers(axis.restore(wide(getattr(doses, name))))
             for name in ("estimate", "lower", "upper")
@@ -152,8 +152,8 @@ class Curve:
             f"Typical bandwidth             {bandwidth}{' (in log x)' * self._logarithmic}",
             f"Dispersion                    {float(self.dispersion):.3g}",
         ]
-        if isinstance(self._shape, Profile):
-            lines += [f"Constrained to be {self._shape.monotone}"] * (self._shape.monotone is not None)
+        if self._is_line:
+            lines += self._remarks()
             at, units = self.grid(7), self._source.units
             estimate = self._along(at)
             places = [units.labels[0], *as_labels(at, units.each[0].zone)]
@@ -183,17 +183,21 @@ class Curve:
             raise ValueError(
                 "A plot needs one or two covariates. Evaluate the curve along one, and plot that."
             )
-        if isinstance(self._shape, Profile):
-            return overlays.plot_line(self, self._along, self._source, self._logarithmic, ax, level, style)
-        return overlays.plot_surface(self, self._source, ax, style)
+        sample, units = self._source
+        source = Source(sample._replace(x=Position(self._in_one_period(whole(_in_float64(sample.x))))), units)
+        if self._is_line:
+            return overlays.plot_line(self, self._along, source, self._logarithmic, ax, level, style)
+        return overlays.plot_surface(self, source, ax, style)
 
     def grid(self, count: int = 200) -> np.ndarray:
-        """Points across the data's range, evenly spaced on the scale that was smoothed. Not under `jit`."""
+        """Points across the data or one period, evenly spaced on the smoothed scale. Not under `jit`."""
         self._require_one()
-        if not isinstance(self._shape, Profile):
+        if not self._is_line:
             raise ValueError("A grid needs a curve in one covariate.")
-        axis, knots = self._shape.axis, np.asarray(self._shape.knots)
-        along = _in_float64(axis.backward(jnp.asarray(np.linspace(knots[0], knots[-1], count))))
+        assert isinstance(self._shape, Grid)
+        axis, nodes = self._shape.axes[0], np.asarray(self._shape.nodes)[0]
+        low, high = (nodes[0], nodes[-1]) if axis.period is None else (0, 1)
+        along = _in_float64(axis.backward(jnp.asarray(np.linspace(low, high, count), nodes.dtype)))
         return self._source.units.from_numbers(_in_float64(axis).restore(along))
 
     def __repr__(self) -> str:
@@ -204,13 +208,33 @@ class Curve:
             f"effective_df={float(self.effective_df):.1f}, dispersion={float(self.dispersion):.3g})"
         )
 
+    def _remarks(self) -> list[str]:
+        """On a curve in one covariate."""
+        grid, remarks = self._shape, []
+        assert isinstance(grid, Grid)
+        distinct, status = int(np.asarray(grid.used)[0]), np.asarray(grid.values.status)
+        if grid.monotone is not None:
+            remarks.append(f"Constrained to be {grid.monotone}")
+        if np.any(status[:distinct] == Status.MISFIT):
+            cause = "refute the constraint" if grid.monotone else "show finer detail than the curve can"
+            remarks.append(f"In places the data {cause} (MISFIT), and the interval is wider there.")
+        if float(self.effective_df) > max(distinct / 10, FEW_LEVELS):
+            remarks.append(
+                "The curve follows fine detail. If that is correlated noise, give `min_bandwidth`."
+            )
+        return remarks
+
     @property
     def _core(self) -> "Curve":
         return dataclasses.replace(self, _source=None)
 
     @property
     def _logarithmic(self) -> bool:
-        return isinstance(self._shape, Profile) and self._shape.axis.step is not None
+        return self._shape.axes[0].step is not None
+
+    @property
+    def _is_line(self) -> bool:
+        return len(self._shape.axes) == 1
 
     @follows_data
     def _evaluate(self, at: Values, units: Units) -> Estimate:
@@ -221,6 +245,14 @@ class Curve:
         """For one covariate, whether or not it had an axis."""
         return self._evaluate(at, self._source.units.of_one())
 
+    def _in_one_period(self, x: Any) -> Any:
+        """Concrete covariates, on the last axis. In float64, a timestamp keeps its phase."""
+        x = np.array(x)
+        for j, axis in enumerate(_in_float64(self._shape.axes)):
+            if axis.period is not None:
+                x[..., j] = whole(axis.origin) + (x[..., j] - whole(axis.origin)) % whole(axis.period)
+        return x
+
     def _require_one(self) -> None:
         if np.ndim(self.effective_df):
             raise ValueError("This Curve holds a batch of fits. Use it inside jax.vmap.")
@@ -229,6 +261,10 @@ class Curve:
         self._require_one()
         dtype = self.effective_df.dtype
         position, valid = read_at(at, units, dtype, name)
+        if any(axis.period is not None for axis in self._shape.axes) and not is_traced(
+            position, self._shape.axes
+        ):
+            position = as_position(name, self._in_one_period(whole(position)), dtype)
         if self._logarithmic:
             rule = 'must be at least 0 with x_scale="log"'
             valid = valid & require(position.high >= 0, name, position.high, rule, unit="index")
@@ -242,8 +278,8 @@ def _in_float64(tree: Any) -> Any:
 @jax.jit
 def evaluate(curve: Curve, _: None, points: tuple[Position, Array]) -> Estimate:
     valid = points[1] & curve._valid
-    eta, se, lean, status = curve._shape.evaluate(points[0])
-    return CurveEstimate(**vars(as_estimate(curve.family, eta, se, status, valid, valid)), lean=lean)
+    eta, se, shift, status = curve._shape.evaluate(points[0])
+    return CurveEstimate(**vars(as_estimate(curve.family, eta, se, status, valid, valid)), shift=shift)
 
 
 @jax.jit
@@ -260,12 +296,13 @@ def _critical_value(curve: Curve, tail: Array) -> Array:
 
 @jax.jit
 def _doses(options: tuple, _: None, p: Array) -> EffectiveDose:
+    """`options` holds the curve, the probability in each tail, and any control dose with its validity."""
     curve, tail, control = options
-    table = curve._shape
+    grid = curve._shape
     p = jnp.where(curve._valid & ~jnp.isnan(tail), p, jnp.nan)
     if control is not None:
         point, valid = control
-        eta, se, *_ = table.evaluate(point.at)
-        control, p = (table.axis.forward(point.at)[0], eta[0], se[0]), jnp.where(valid[0], p, jnp.nan)
+        eta, se, *_ = grid.evaluate(point.at)
+        control, p = (grid.axes[0].forward(point.at)[0, 0], eta[0], se[0]), jnp.where(valid[0], p, jnp.nan)
     reach, z = 0.8 / jnp.maximum(curve.effective_df, 1), normal_quantile(tail)
-    return jax.vmap(functools.partial(dose.effective_dose, table, curve.family, reach, z, control))(p)
+    return jax.vmap(functools.partial(dose.effective_dose, grid, curve.family, reach, z, control))(p)

@@ -1,103 +1,228 @@
-"""How much the rows scatter, judged from the candidates' residuals before any of them is chosen."""
+"""How much the rows scatter, and which of that is noise.
+
+The dispersion is the scatter within each cell, or the family's 1. It is raised to the scatter between cells
+where that is clearly larger throughout. An excess that some candidate removes, or that is confined to a few
+cells, is signal.
+"""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxllq.families import Family
 from jaxllq.inputs.arrays import namespace
+from jaxllq.smoothing.cells import Assignment
 from jaxllq.solver.problem import Sample
 from jaxllq.solver.variance import noise_ratio
+
+FEW_LEVELS = 10  # along one covariate: between so few, overdispersion cannot be told from a rough curve
+FEW_SETTINGS = 30  # the same for several covariates, where an interaction can hide in every residual
+CLEAR = 2.0  # the normal deviate from which an excess is believed, fully so 1 further on
+OUTLYING = 25.0  # a squared standardised residual beyond which a cell is a feature, and not noise
+FEW_PLACES = 5, 0.05  # the most cells that can be such features: this many, plus this share
+CAUTION = 2.5  # standard errors that are added to each candidate's scatter before the least is taken
 
 
 class Dispersion(NamedTuple):
     value: Array
     freedom: Array  # infinite where the family's own value of 1 stands
-    pearson: Array  # each row's share of the statistic, which shows where the scatter is larger
+    pearson: Array  # each cell's share of the statistic, which shows where the scatter is larger
     expected: Array  # and of its degrees of freedom
 
 
-class _Scatter(NamedTuple):
+class _Statistic(NamedTuple):
+    """Pearson's, and its degrees of freedom, for each unit on the last axis."""
+
     pearson: Array
     expected: Array
 
     @property
+    def freedom(self) -> Array:
+        return jnp.maximum(self.expected.sum(-1), 1e-3)
+
+    @property
     def value(self) -> Array:
-        return self.pearson.sum(-1) / jnp.maximum(self.expected.sum(-1), 1e-3)
+        return self.pearson.sum(-1) / self.freedom
 
 
 def estimate(
     family: Family,
     sample: Sample,
     overall: Array,
-    cluster: Array,
-    eta: Array,
-    variance: Array,
-    leverage: Array,
+    candidates: tuple[Array, Array, Array],
+    *,
+    merged: Array | bool = False,
+    narrowest: Array | None = None,
+    grouped: Assignment | None = None,
 ) -> Dispersion:
-    """The scatter of single rows, or of whole clusters of them if that is clearly larger.
+    """The dispersion of the cells in `sample`.
 
-    `overall` is the dispersion about a constant. `eta`, the score's `variance` and `leverage` have shape
-    (candidates, rows). Counts keep a dispersion of 1 unless they refute it.
+    Args:
+        family: Of the response.
+        sample: The cells.
+        overall: Their dispersion about a constant.
+        candidates: Their eta and influence at the cells, and whether each can be used.
+        merged: Whether some cells hold several distinct x.
+        narrowest: Any least bandwidth along each covariate. Variation finer than it is noise.
+        grouped: The rows, if they have groups.
     """
-    score = sample.weight[None] * jax.vmap(jax.vmap(family.derivatives), (0, None))(eta, sample.y)[0]
-    within = jnp.zeros_like(score)
-    if sample.scatter is not None:  # Pearson's sum inside each pooled row, about its own mean
-        inside = jax.vmap(jax.vmap(family.pearson), (0, None, None, None))
-        within = inside(eta, sample.y, sample.weight, sample.scatter) - inside(
-            eta, sample.y, sample.weight, None
+    (eta, influence, usable), fixed = candidates, not family.free_dispersion
+    parts = _scores(family, sample, eta, influence)
+    within, single = _within(family, sample), sample.x.high.shape[1] == 1
+    known = jnp.maximum(within.value, 1) if fixed else jnp.where(within.freedom > 4, within.value, 0)
+    between = _least(_trimmed(_about(family, *parts), known, single), usable, overall)
+    fewest = FEW_LEVELS if single else FEW_SETTINGS
+    many = jnp.clip((jnp.sign(sample.weight).sum() / fewest - 1) / 0.4, 0, 1)
+
+    value, freedom = jnp.ones_like(overall), jnp.full_like(overall, jnp.inf)
+    if fixed:
+        local = _Statistic(within.pearson + between.pearson, within.expected + between.expected)
+        # Where cells merge distinct x, a steep curve also scatters within them.
+        claims = [(within, jnp.where(merged, 1 - many, 1)), (between, many)]
+    else:
+        share = jnp.maximum(many, jnp.clip(1 - within.freedom / 4, 0, 1))
+        local = _Statistic(
+            within.pearson + share * between.pearson, within.expected + share * between.expected
         )
-    by_row = jnp.stack([score, variance, leverage, jnp.broadcast_to(sample.weight, score.shape)])
-    by_cluster = jax.ops.segment_sum(by_row.T, cluster, len(cluster)).T
-    copies = jnp.stack([sample.frequency, jnp.sign(by_cluster[3, 0])])
-    score, variance, leverage, size = jnp.stack([by_row, by_cluster], 1)
-    within = jnp.stack([within, 0 * within])
-    both = jax.vmap(functools.partial(_least_scatter, family))(
-        score, variance, leverage, size, copies, within
-    )
-    rows, clusters = (_Scatter(both.pearson[i], both.expected[i]) for i in range(2))
+        value, freedom = overall * noise_ratio(local.pearson.sum() / overall, local.freedom), local.freedom
+        ratio = jnp.maximum(between.value, 1e-12 * overall) / value
+        lower = jnp.where(merged, jnp.clip(-normal_deviate(ratio, between.freedom) - CLEAR, 0, 1), 0)
+        value, claims = value * ratio**lower, [(between, many)]
+        if single:
+            ceiling = jnp.minimum(_ceiling(family, sample) / value, 1)
+            value *= ceiling ** (share - many)
+    for statistic, weight in claims:
+        excess = normal_deviate(jnp.maximum(statistic.value / value, 1), jnp.maximum(statistic.freedom, 1))
+        value, freedom = _raised(value, freedom, statistic, weight * jnp.clip(excess - CLEAR, 0, 1))
 
-    value, freedom = jnp.ones((), eta.dtype), jnp.full((), jnp.inf, eta.dtype)
-    tested: tuple[_Scatter, ...] = rows, clusters
+    # The user has said that these clusters share noise, so their scatter needs no test.
+    for clusters in _clusters(family, sample.x.high, parts, eta, influence, narrowest, grouped):
+        # A candidate that follows single clusters cannot show how they scatter.
+        statistic = _least(clusters, usable & (clusters.freedom >= clusters.freedom.max() / 2), overall)
+        trust = jnp.clip((statistic.freedom - 2) / 3, 0, 1) * jnp.clip(
+            5 * (statistic.value / value - 1), 0, 1
+        )
+        value, freedom = _raised(value, freedom, statistic, trust)
+    return Dispersion(value, freedom, *local)
+
+
+def _raised(value: Array, freedom: Array, statistic: _Statistic, trust: Array) -> tuple[Array, Array]:
+    return value + trust * (statistic.value - value), jnp.where(trust > 0.5, statistic.freedom, freedom)
+
+
+def _scores(family: Family, sample: Sample, eta: Array, influence: Array) -> Array:
+    """Each candidate's score, information, leverage and size at each row, which can all be summed."""
+    eta = eta if sample.offset is None else eta + sample.offset[None]
+    residual, information = jax.vmap(jax.vmap(family.working), (0, None))(eta, sample.y)
+    information, size = sample.weight[None] * information, jnp.broadcast_to(sample.weight, eta.shape)
+    return jnp.stack([information * residual, information, information * influence, size])
+
+
+def _telling(family: Family, information: Array, size: Array) -> Array:
+    """A residual says little where under one event is expected, and nothing for a single trial."""
     if family.free_dispersion:
-        freedom, tested = rows.expected.sum(), (clusters,)
-        value = overall * noise_ratio(rows.pearson.sum() / overall, freedom)
-    # A few dozen settings of several covariates can hide an interaction in every residual.
-    fewest = 2 if sample.x.high.shape[1] == 1 or sample.group is not None else 25
-    for scatter in tested:
-        trust = _refutation(scatter.value / value, scatter.expected.sum(), fewest)
-        value += trust * (scatter.value - value)
-        freedom = jnp.where(trust > 0.5, scatter.expected.sum(), freedom)
-    return Dispersion(value, freedom, *rows)
+        return jnp.sign(size)
+    return jnp.minimum(information, 1) * (jnp.clip(size - 1, 0, 1) if family.size == "trials" else 1)
 
 
-def _least_scatter(
-    family: Family, score: Array, variance: Array, leverage: Array, size: Array, copies: Array, within: Array
-) -> _Scatter:
-    """Pearson's statistic for the candidate that bounds it lowest, since lack of fit only adds to it."""
-    share = jnp.ones_like(variance)
-    if family.event_ends:
-        # A residual says little where under one event is expected, and nothing for a single trial.
-        each = jnp.where(copies > 0, copies, 1)[None]
-        share = jnp.minimum(variance / each, 1)
-        if family.size == "trials":
-            share *= jnp.clip(size / each - 1, 0, 1)
-    pearson = share * (score * (score / jnp.where(variance > 0, variance, 1)) + within)
+def _within(family: Family, sample: Sample) -> _Statistic:
+    """About each cell's own mean. Rows that are all exact copies say nothing."""
+    eta, rows = family.link.cap(family.eta(family.inside(sample.y))), jnp.maximum(sample.frequency, 1)
+    pearson = jax.vmap(family.pearson)(eta, family.mean(eta), sample.weight, sample.scatter)
+    information = sample.weight * jax.vmap(family.information)(eta)
+    share = _telling(family, information / rows, sample.weight / rows)
+    assert sample.scatter is not None
+    varied = jnp.any(sample.scatter > (1e-6 * sample.y) ** 2)
+    return _Statistic(jnp.where(varied, share * pearson, 0), jnp.where(varied, share * (rows - 1), 0))
+
+
+def _about(family: Family, score: Array, information: Array, leverage: Array, size: Array) -> _Statistic:
+    share, leverage = _telling(family, information, size), jnp.minimum(leverage, 1)
+    pearson = share * score * (score / jnp.where(information > 0, information, 1))
     # Smoothers that are not projections use up about a quarter more than their leverage.
-    scatter = _Scatter(pearson, share * jnp.maximum(copies[None] - leverage * (1.25 - 0.25 * leverage), 0))
-    freedom = scatter.expected.sum(1)
-    bound = jnp.log(scatter.value + 1e-30) + 2.5 * jnp.sqrt(2 / jnp.maximum(freedom, 1e-6))
-    best = jnp.argmin(jnp.where(jnp.isnan(bound), jnp.inf, bound))
-    return _Scatter(scatter.pearson[best], scatter.expected[best])
+    return _Statistic(pearson, share * (1 - leverage * (1.25 - 0.25 * leverage)))
 
 
-def _refutation(ratio: Array, freedom: Array, fewest: int) -> Array:
-    """From 0 to 1 as a χ² test comes to reject a ratio of 1. A few residuals may only show lack of fit."""
-    z = normal_deviate(jnp.maximum(ratio, 1), jnp.maximum(freedom, 1))
-    return jnp.clip(z - 1.5, 0, 1) * jnp.clip((freedom - fewest) / (1 + fewest), 0, 1)
+def _trimmed(statistic: _Statistic, known: Array, in_order: bool) -> _Statistic:
+    """Without the cells that lie far out, if those are few. `known` is the dispersion so far, or 0."""
+    pearson, expected = lax.stop_gradient(statistic)
+    roots = jnp.sqrt(jnp.sqrt(pearson)).sum(1) / jnp.maximum(jnp.sqrt(jnp.sqrt(expected)).sum(1), 1e-3)
+    scale = jnp.where(known > 0, known, (roots / 0.8222) ** 4)  # 0.8222 is the mean root of a normal deviate
+    freedom = jnp.where(known > 0, jnp.inf, jnp.maximum(expected.sum(1), 1))
+    for _ in range(3):
+        limit = OUTLYING * jnp.exp(7 / freedom) * jnp.maximum(scale, known + 1e-30)  # as Student's t widens
+        kept = jnp.clip(2 - statistic.pearson / limit[:, None], 0, 1)
+        dropped = jnp.sum(1 - kept, 1)
+        if in_order:  # a feature also pulls the fit away from its neighbours
+            kept = functools.reduce(jnp.minimum, (jnp.roll(kept, shift, 1) for shift in range(-2, 3)))
+        rest = _Statistic(kept * statistic.pearson, kept * statistic.expected)
+        scale = rest.value
+    cells = jnp.sign(expected).sum(1)
+    allowed = jnp.minimum(FEW_PLACES[0] + FEW_PLACES[1] * cells, cells / 2) + 1e-3
+    restored = jnp.clip(4 * (dropped / allowed - 1), 0, 1)[:, None]
+    return jax.tree.map(lambda part, whole: part + restored * (whole - part), rest, statistic)
+
+
+def _ceiling(family: Family, sample: Sample) -> Array:
+    """A 90% upper bound on the dispersion of a few cells in order, from their smaller differences.
+
+    Signal can only make a small difference less likely, so the bound holds whatever the curve is.
+    Exact ties are left out, as they may come from rounding.
+    """
+    y, weight = sample.y[: 2 * FEW_LEVELS], sample.weight[: 2 * FEW_LEVELS]
+    eta = family.eta(family.inside(y))
+    variance = 1 / jnp.where(weight > 0, weight * jax.vmap(family.information)(eta), 1)
+    usable = (weight[1:] > 0) & (jnp.diff(y) != 0)
+    squares = jnp.sort(jnp.where(usable, jnp.diff(eta) ** 2 / (variance[1:] + variance[:-1]), 1e25))
+    count = jnp.maximum(jnp.count_nonzero(usable).astype(y.dtype), 1)
+    k = jnp.ceil(count / 3)
+    chance = (
+        k - 1.28 * jnp.sqrt(k) + 0.38
+    ) / count  # at which k or more that small have a probability of 0.1
+    return squares[k.astype(int) - 1] / (math.pi / 2 * chance**2)
+
+
+def _least(statistic: _Statistic, usable: Array, overall: Array) -> _Statistic:
+    """That of the candidates which bound it lowest, since lack of fit only adds to it."""
+    bound = jnp.log(statistic.value / overall + 1e-14) + CAUTION * jnp.sqrt(2 / statistic.freedom)
+    sharpness = 2 * jnp.sqrt(jnp.max(statistic.freedom))  # a soft minimum keeps the fit continuous in y
+    weights = jax.nn.softmax(jnp.where(usable & jnp.isfinite(bound), -sharpness * bound, -1e30))[:, None]
+    return _Statistic(*(jnp.sum(weights * jnp.where(weights > 0, part, 0), 0) for part in statistic))
+
+
+def _clusters(
+    family: Family,
+    t: Array,
+    parts: Array,
+    eta: Array,
+    influence: Array,
+    narrowest: Array | None,
+    grouped: Assignment | None,
+) -> list[_Statistic]:
+    """Of blocks as wide as the least bandwidth, and of the user's groups."""
+    sums = []
+    if narrowest is not None:
+        blocks = jnp.floor((t - t[:1]) / jnp.maximum(narrowest, 1e-6)[None] + 1e-3)
+        label = jnp.unique(blocks, axis=0, return_inverse=True, size=len(t))[1].ravel()
+        sums.append(jax.ops.segment_sum(parts.T, label, len(label)).T)
+    if grouped is not None:
+        rows, cell = grouped
+
+        def by_group(values: tuple[Array, Array]) -> Array:
+            each = _scores(family, rows, *(v[cell][None] for v in values))[:, 0]
+            return jax.ops.segment_sum(each.T, rows.group, len(cell)).T  # type: ignore[arg-type]
+
+        sums.append(lax.map(by_group, (eta, influence)).swapaxes(0, 1))
+    return [_about(family, *each) for each in sums]
+
+
+def student_factor(freedom: Array) -> Array:
+    """About the squared ratio of Student's 97.5% point to the normal one."""
+    return (1 + 1.2 / jnp.maximum(freedom - 1, 0.5)) ** 2
 
 
 def normal_deviate(ratio: Any, freedom: Any) -> Any:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxllq.families import Family
-from jaxllq.smoothing import spline, weighting
-from jaxllq.smoothing.profile import Profile
+from jaxllq.smoothing import averaging
+from jaxllq.smoothing.grid import Grid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,16 +53,17 @@ class EffectiveDose:
 
 
 def effective_dose(
-    table: Profile, family: Family, reach: Array, z: Array, control: tuple | None, p: Array
+    grid: Grid, family: Family, reach: Array, z: Array, control: tuple | None, p: Array
 ) -> EffectiveDose:
     """For one p. `control` is (t, eta, se) at the dose that extra risk is relative to.
 
     Two values of the curve are correlated over about the distance `reach`.
     """
-    knots = table.knots
+    (axis,), knots = grid.axes, grid.nodes[0]
+    knots = knots if axis.period is None else jnp.pad(knots, 1, constant_values=(0, 1))
     steps = jnp.arange(4, dtype=knots.dtype) / 4
     t = jnp.append(knots[:-1, None] + jnp.diff(knots)[:, None] * steps[None], knots[-1])
-    eta, se, lean = table.within(t)
+    eta, se, shift, _ = grid.within(t[None])
     target = p
     if control is not None:
         target, se = _extra_risk(family, p, control, reach, t, eta, se)
@@ -74,24 +75,25 @@ def effective_dose(
     root = _between(t, excess, i)
     # Interpolation is refined on the curve itself, which also gives the dose its derivative.
     for _ in range(2):
-        value, slope = jax.value_and_grad(lambda t: table.within(t[None])[0][0])(root)
+        value, slope = jax.value_and_grad(lambda t: grid.within(t[None, None]).eta[0])(root)
         slope = jnp.where(slope == 0, 1e-30, slope)
         moved = root - (value - (eta - excess)[i]) / slope
         root = jnp.where((moved >= t[i]) & (moved <= t[i + 1]), moved, root)
 
-    down, up = jax.vmap(weighting.margins, (None, 0, 0, 0, None))(family, eta, se, lean, z)
+    down, up = jax.vmap(averaging.margins, (None, 0, 0, 0, None))(family, eta, se, shift, z)
     outside, index = jnp.maximum(excess - down, -excess - up), jnp.arange(len(t))
     below = jnp.max(jnp.where((outside > 0) & (index <= i), index, -1))
     above = jnp.min(jnp.where((outside > 0) & (index > i), index, len(t)))
     lower = _between(t, jnp.where(excess[below] > 0, excess - down, excess + up), below)
     upper = _between(t, jnp.where(excess[above] > 0, excess - down, excess + up), above - 1)
 
-    estimate, stretch = jax.value_and_grad(table.axis.backward)(root)
+    estimate, stretch = jax.value_and_grad(axis.backward)(root)
     doses = (
         estimate,
-        jnp.where(below < 0, -jnp.inf, table.axis.backward(jnp.minimum(lower, root))),
-        jnp.where(above == len(t), jnp.inf, table.axis.backward(jnp.maximum(upper, root))),
-        spline.linear(t, se, root) * jnp.abs(stretch / slope),
+        jnp.where(below < 0, -jnp.inf, axis.backward(jnp.minimum(lower, root))),
+        jnp.where(above == len(t), jnp.inf, axis.backward(jnp.maximum(upper, root))),
+        (se[i] + (se[i + 1] - se[i]) * (root - t[i]) / jnp.maximum(t[i + 1] - t[i], 1e-30))
+        * jnp.abs(stretch / slope),
     )
     estimate, lower, upper, se = (jnp.where(crosses.any(), dose, jnp.nan) for dose in doses)
     return EffectiveDose(estimate, lower, upper, se, crosses.any(), crosses.sum(), target)

@@ -81,10 +81,14 @@ def open_window(
         added_score=point.added_score,
         summation=summation,
     )
+    return _prepared(window)
 
-    totals = tally(window)
+
+def _prepared(window: Window) -> tuple[Window, Vector]:
+    """With its prior faded, and a start."""
+    overall, totals = window.overall, tally(window)
     change = _constant_fit(window, totals)
-    start = (change / overall.unit,) + (jnp.zeros_like(change),) * (len(model.basis.terms) - 1)
+    start = (change / overall.unit,) + (jnp.zeros_like(change),) * (len(window.model.basis.terms) - 1)
     return window._replace(strength=prior.faded(window, totals, overall.eta + change)), start
 
 
@@ -147,6 +151,15 @@ def step_once(window: Window, start: Vector) -> Outcome:
     left = newton.step(window, beta)[0][0] - beta[0]
     near = defined & (left**2 <= errors.noise * errors.variance)
     return _outcome(window, beta, errors, near, ~determined, defined)
+
+
+def fit_window(window: Window) -> Outcome:
+    """All of the above, for a window that its caller has built."""
+    window, start = _prepared(window)
+    fixed, start = lax.stop_gradient((window, start))
+    if window.model.family.quadratic:
+        return conclude(window, Solution(newton.step(fixed, start)[0], jnp.array(True), jnp.array(False)))
+    return conclude(window, solve(fixed, start))
 
 
 def _made_harmless(window: Window, beta: Vector, defined: Array) -> tuple[Window, Vector]:

@@ -27,6 +27,9 @@ class Position(NamedTuple):
         """Apply a reshape, a selection or a mask to both parts."""
         return Position(function(self.high), None if self.low is None else function(self.low))
 
+    def column(self, covariate: int) -> "Position":
+        return self.map(lambda part: part[:, covariate])
+
     def minus(self, other: "Position") -> Array:
         """The signed distance from `other`, which is one position."""
         other = other.map(lambda part: jnp.broadcast_to(part, self.high.shape))
@@ -47,6 +50,9 @@ class Sample(NamedTuple):
     group: Array | None = None  # integer labels
     scatter: Array | None = None  # the variance of y within a row that pools several
     multiplier: Array | None = None  # of the basis, which makes the polynomial a varying coefficient
+    kernel: Array | None = (
+        None  # each row's kernel weight, if the sample is one window that is weighed already
+    )
 
     def linearised(self, family: Family, eta: Array) -> "Sample":
         """Working responses about each row's `eta`, less its offset. They are a Gaussian sample."""

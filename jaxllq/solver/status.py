@@ -11,6 +11,7 @@ class Status(enum.IntEnum):
     EMPTY = 2
     NOT_CONVERGED = 3
     INVALID_INPUT = 4
+    MISFIT = 5
 
     @property
     def message(self) -> str:
@@ -36,5 +37,10 @@ _MESSAGES = {
     Status.INVALID_INPUT: (
         "A traced argument held a value that is not allowed. Repeat the call outside jit, vmap and grad "
         "to get an error that names it."
+    ),
+    Status.MISFIT: (
+        "The data contradict the fit here, and the interval is widened to match. Either they refute the "
+        "`monotone` constraint, so drop it, or they show detail finer than the finest cells, so smooth a "
+        "shorter stretch of x, or use `fit` with a narrow bandwidth."
     ),
 }

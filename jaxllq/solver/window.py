@@ -93,7 +93,7 @@ class Window(NamedTuple):
     def see(self, data: Sample) -> Row:
         distance, overall = self.model.distance(data.x, self.at), self.overall
         kernels = (self.model.kernel(d * per) for d, per in zip(distance, self.per_bandwidth, strict=True))
-        kernel = functools.reduce(jnp.multiply, kernels)
+        kernel = functools.reduce(jnp.multiply, kernels) if data.kernel is None else data.kernel
         return Row(
             data,
             u=tuple(d * per for d, per in zip(distance, self.per_scale, strict=True)),

@@ -89,4 +89,4 @@ def test_a_row_on_the_edge_counts_in_any_unit(unit, precision):
 
 
 def test_every_status_has_its_own_message():
-    assert len({status.message for status in Status}) == 5
+    assert len({status.message for status in Status}) == len(Status)

@@ -65,6 +65,22 @@ def test_selection_switches_off_an_irrelevant_covariate():
     assert bandwidth[0] < 0.2 and bandwidth[1] > 500
 
 
+def test_a_period_is_the_data_written_out_on_both_sides():
+    x, at, options = (
+        1e6 + X + np.arange(18) % 3,
+        np.array([0.02, 0.5, 7.95]),
+        {"family": "poisson", "shrinkage": 0},
+    )
+    cyclic = fit(x, Y, at, 0.4, period=1, **options)
+    unrolled = fit(np.r_[X - 1, X, X + 1], np.tile(Y, 3), at % 1, 0.4, **options)
+    assert_allclose([cyclic.eta, cyclic.se], [unrolled.eta, unrolled.se], rtol=1e-4)
+    refit = fit(x, Y, X[0], 0.4, weights=X[0] != X, period=1, **options)
+    assert_allclose(leave_one_out(x, Y, 0.4, period=1, **options).eta[0], refit.eta, rtol=1e-4)
+    assert_allclose(
+        *(cv_score(each, Y, 0.4, period=1, family="poisson") for each in (x, X + 0.25)), rtol=1e-4
+    )
+
+
 def test_refusals():
     with pytest.raises(ValueError, match="`x` has one value"):
         cv_score(np.ones(18), Y, 1, family="poisson")

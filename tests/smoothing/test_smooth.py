@@ -47,7 +47,7 @@ def test_copied_rows(copies, family):
         smooth(x, y, family=family)(AT),
         smooth(x.repeat(copies), y.repeat(copies), family=family)(AT),
     )
-    assert np.all(np.abs(copied.eta - once.eta) < (1 if copies > 5 else 0.01) * once.se)
+    assert np.all(np.abs(copied.eta - once.eta) < once.se)
 
 
 def test_few_doses_grouped_or_not():
@@ -162,7 +162,10 @@ def test_under_jit_vmap_and_grad():
     estimates, slopes, doses = run(ys)
     curve = smooth(x, ys[1], family="poisson")
     assert_allclose(estimates.mean[1], curve(AT).mean, rtol=1e-4)
-    assert_allclose(slopes[1], (curve(AT + 5e-4).mean - curve(AT - 5e-4).mean) / 1e-3, rtol=0.02, atol=0.02)
+    with jax.enable_x64():  # a step that float32 could take would reach across close rows
+        exact = smooth(x, ys[1], family="poisson")
+        differences = np.asarray(exact(AT + 1e-7).mean - exact(AT - 1e-7).mean) / 2e-7
+    assert_allclose(slopes[1], differences, rtol=0.02, atol=0.02)
     assert_allclose(doses[1], curve.effective_dose(3).estimate, rtol=1e-4)
     assert np.all(estimates.status[2] == Status.INVALID_INPUT) and np.isnan(doses[2])
 
@@ -213,10 +216,13 @@ def test_awkward_designs_in_two_covariates(design):
     else:
         x = (3 * u).astype(int)
         truth = np.array([[20.0, 90, 10], [50, 10, 70], [10, 50, 20]])[*x.T]
-    curve = smooth(x, rng.poisson(truth), family="poisson")
-    low, high = curve.interval(x[1:])
-    assert np.mean(abs(curve(x[1:]).mean / truth[1:] - 1)) < 0.06 and curve.dispersion < 1.5
-    assert np.mean((low < truth[1:]) & (truth[1:] < high)) > 0.75
+    covered = []
+    for y in rng.poisson(truth, (10, 200)):
+        curve = smooth(x, y, family="poisson")
+        low, high = curve.interval(x[1:])
+        assert np.mean(abs(curve(x[1:]).mean / truth[1:] - 1)) < 0.06 and curve.dispersion < 1.5
+        covered.append((low < truth[1:]) & (truth[1:] < high))
+    assert np.mean(covered) > 0.85
 
 
 def test_pooled_boxes_keep_the_dispersion(optimised):

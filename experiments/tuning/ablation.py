@@ -1,0 +1,68 @@
+"""What each stage of `smooth` earns on fresh problems: python -m experiments.tuning.ablation
+
+A stage is removed by setting its constants, and the others are not fitted again.
+"""
+
+import functools
+
+import jax
+import numpy as np
+
+from experiments.measure import header, row
+from experiments.tuning.scores import GROUPS, batch, scores
+from jaxllq.smoothing.constants import TUNED
+
+SEED, BATCHES, NEVER = 1, 12, 100.0
+WITHOUT = {
+    "nothing": {},
+    "the constant": {"past_constant": NEVER},
+    "the shrunken line": {"past_shrunken": NEVER},
+    "the line": {"past_line": NEVER},
+    "the global quadratic": {"past_quadratic": NEVER},
+    "further ridges": dict.fromkeys(["line_ridge", "quadratic_ridge", "slope_ridge", "curvature_ridge"], 0),
+    "extrapolation": {"extrapolation": 0, "surface_extrapolation": 0},
+    "the residual in the penalty": {"score_penalty": 0, "penalty": TUNED.penalty + TUNED.score_penalty},
+    "the gain nearby": {"near_weight": 0},
+    "weights that are the same everywhere": {"fixed_odds": -1e9},
+    "weights that vary": {"fixed_odds": 1e9},
+    "ridges that vary": {"ridge_fading": 0, "ridge_per_level": 0, "ridge_per_signal": 0},
+    "odds that vary with the information": {"global_per_information": 0},
+    "constants for tables": {"table_ridge": 1, "table_odds": 0},
+    "constants for surfaces": {
+        "surface_extrapolation": TUNED.extrapolation,
+        "surface_penalty": 1,
+        "surface_odds": 0,
+    },
+    "the variance in the odds": {"variance_weight": 0},
+    "undersmoothing": {"undersmoothing": 0},
+    "the step to one finer candidate": {"surface_finer": 0},
+    "the shift of the interval": {"bias_shift": 0},
+    "intervals on a power scale": {"power_towards": 0, "power_away": 0},
+    "the spread of the candidates": {"between_variance": 0},
+}
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def scored(constants, group, cases):
+    return jax.lax.map(functools.partial(scores, constants, group), cases)
+
+
+if __name__ == "__main__":
+    problems = [
+        (group, batch(np.random.default_rng([SEED, step, index]), group))
+        for index, group in enumerate(GROUPS)
+        for step in range(BATCHES)
+    ]
+    header("without", "squared error", "in the worst problem", "width", "coverage", "problems under 90%")
+    for name, changes in WITHOUT.items():
+        constants = jax.tree.map(np.float32, TUNED._replace(**changes))
+        error, width, missed = np.concatenate([scored(constants, *problem) for problem in problems]).T
+        if not changes:
+            whole = error, width
+        ratios = np.exp([np.mean(error - whole[0]), np.max(error - whole[0]), np.mean(width - whole[1])])
+        row(
+            name,
+            *(f"{ratio:.3f}" for ratio in ratios),
+            f"{1 - missed.mean():.1%}",
+            f"{np.mean(missed > 0.1):.1%}",
+        )

@@ -1,0 +1,81 @@
+"""The tuned numbers. `python -m experiments.tuning.tune` writes their values to constants.json."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+STORED = Path(__file__).with_name("constants.json")
+
+
+class Constants(NamedTuple):
+    """docs/smooth-method.md has the formulas in which they stand."""
+
+    # The prior of a candidate for counts, and its further ridges.
+    strength: Any
+    shrunken_ridge: Any
+    line_ridge: Any
+    quadratic_ridge: Any
+    slope_ridge: Any
+    curvature_ridge: Any
+    ridge_fading: Any
+    ridge_per_level: Any
+    ridge_per_signal: Any
+    # A candidate's loss.
+    extrapolation: Any
+    penalty: Any
+    score_penalty: Any
+    whole_penalty: Any
+    # The log odds of going on to a finer candidate.
+    near_weight: Any
+    near_width: Any
+    past_constant: Any
+    past_shrunken: Any
+    past_line: Any
+    past_quadratic: Any
+    past_local: Any
+    global_per_information: Any
+    variance_weight: Any
+    # The share of weights that are the same everywhere.
+    fixed_temper: Any
+    fixed_odds: Any
+    fixed_weight: Any
+    fixed_optimism: Any
+    # Intervals.
+    undersmoothing: Any
+    bias_shift: Any
+    sampling_variance: Any
+    between_variance: Any
+    power_towards: Any
+    power_away: Any
+    surface_finer: Any
+    surface_variance: Any
+    # Beyond the data.
+    carry: Any
+    # How a table differs from a curve: it is seldom flat or straight.
+    table_ridge: Any
+    table_odds: Any
+    # How a surface does: its candidates have more bias for their variance.
+    surface_extrapolation: Any
+    surface_penalty: Any
+    surface_odds: Any
+
+    def for_surfaces(self) -> "Constants":
+        return self._replace(
+            extrapolation=self.surface_extrapolation,
+            fixed_odds=self.fixed_odds + self.surface_odds,
+            **{name: getattr(self, name) * self.surface_penalty for name in ("penalty", "whole_penalty")},
+            **{
+                name: getattr(self, name) * self.surface_variance
+                for name in ("sampling_variance", "between_variance")
+            },
+        )
+
+    def for_tables(self) -> "Constants":
+        ridges = ("quadratic_ridge", "slope_ridge", "curvature_ridge")
+        return self._replace(
+            **{name: getattr(self, name) * self.table_ridge for name in ridges},
+            **{name: getattr(self, name) + self.table_odds for name in ("past_constant", "past_shrunken")},
+        )
+
+
+TUNED = Constants(**json.loads(STORED.read_text()))

@@ -1,0 +1,140 @@
+"""A fitted curve or surface: values at the nodes of a grid, and cubics between them."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxllq.inputs.ordering import search
+from jaxllq.local.results import STATIC
+from jaxllq.smoothing.averaging import Average
+from jaxllq.smoothing.axis import Axis, in_t
+from jaxllq.solver.problem import Position
+from jaxllq.solver.status import Status
+
+EDGE = 0.1  # of the typical range: the trend at an end is measured over it, and further out is SPARSE
+WIDE = 0.25  # likewise: inside a gap this wide, an estimate that rests mostly on its shape is SPARSE
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Grid:
+    """Along each covariate the first `used` nodes count, and the rest repeat the last."""
+
+    axes: tuple[Axis, ...]
+    nodes: Array  # (d, size), in t
+    used: Array  # (d,)
+    values: Average  # (size ** d,)
+    unit: Array  # of eta
+    carry: Array  # the most that eta goes on changing beyond the data, in its unit
+    monotone: str | None = dataclasses.field(default=None, metadata=STATIC)
+
+    def evaluate(self, at: Position) -> Average:
+        """Beyond the data the curve levels off, while its interval allows for the trend to go on."""
+        t = in_t(self.axes, at)
+        ends = np.array([axis.period is None for axis in self.axes])[:, None]
+        low, high = jnp.where(ends, self.nodes[:, :1], -1), jnp.where(ends, self.nodes[:, -1:], 2)
+        edge, distance = to_edge(t, low, high)
+        base = EDGE * jnp.minimum(high - low, 1)
+        outward = jnp.clip((t - edge) / jnp.where(distance > 0, distance, 1)[None], -1, 1)
+        both = jax.vmap(self.within)(jnp.stack([edge, edge - base * outward]))
+        inside = jax.tree.map(lambda pair: pair[0], both)
+        trend = (inside.eta - both.eta[1]) * distance / jnp.maximum(jnp.max(base * jnp.abs(outward), 0), 1e-6)
+        return beyond_the_data(inside, trend, distance, self.unit, self.carry)
+
+    def within(self, t: Array) -> Average:
+        """At points of shape (d, m) that lie between the first node and the last."""
+        size, (indices, places, along) = (
+            self.nodes.shape[1],
+            zip(*map(self._around, range(len(t)), t), strict=True),
+        )
+
+        def block(values: Array, reach: Any) -> Array:
+            """The values around each point, with an axis for each covariate and the points last."""
+            flat = [
+                sum(
+                    index[i] * size ** (len(t) - 1 - j)
+                    for j, (index, i) in enumerate(zip(indices, corner, strict=True))
+                )
+                for corner in itertools.product(reach, repeat=len(t))
+            ]
+            return values[jnp.stack(flat)].reshape(*[len(reach)] * len(t), -1)
+
+        eta, error = block(self.values.eta, range(4)), jnp.zeros_like(t[0])
+        se, shift, status = (block(values, (1, 2)) for values in self.values[1:])
+        for place, share in zip(places, along, strict=True):
+            eta, unknown = _cubic(place, eta, share, self.monotone is not None)
+            error += jnp.minimum(jnp.abs(unknown).reshape(-1, *share.shape).max(0), self.unit) ** 2
+            share = jnp.broadcast_to(share, se.shape[1:])
+            se, shift = (v[0] + share * (v[1] - v[0]) for v in (se, shift))
+            status = jnp.where(share < 0.5, status[0], status[1])
+        wide = jnp.stack([place[2] - place[1] for place in places]).max(0) > WIDE
+        guessed = wide & (error > 4 * se**2) & (error > (self.unit / 4) ** 2) & (status == int(Status.OK))
+        return Average(eta, jnp.sqrt(se**2 + error), shift, jnp.where(guessed, int(Status.SPARSE), status))
+
+    def _around(self, covariate: int, t: Array) -> tuple[Array, Array, Array]:
+        """The indices and positions of two nodes on each side, and how far `t` is between the inner two."""
+        nodes, used = self.nodes[covariate], self.used[covariate]
+        index = (
+            jnp.minimum(search(nodes, t, "right").astype(jnp.int32), used)[None]
+            + np.arange(-2, 2, dtype=np.int32)[:, None]
+        )
+        if self.axes[covariate].period is None:
+            index = jnp.clip(index - (index[2] == used).astype(jnp.int32)[None], 0, used - 1)
+            place = nodes[index]
+        else:
+            place, index = nodes[index % used] + (index // used).astype(t.dtype), index % used
+        width = place[2] - place[1]
+        return index, place, jnp.where(width > 0, t - place[1], 0) / jnp.where(width > 0, width, 1)
+
+
+def _cubic(place: Array, values: Array, along: Array, monotone: bool) -> tuple[Array, Array]:
+    """Hermite interpolation along the first axis, with each slope from the parabola through three nodes.
+
+    It also gives the likely error, which is how far those two parabolas disagree.
+    """
+    shape = values.shape[1:]
+    before, width, after = (jnp.broadcast_to(part, shape) for part in jnp.diff(place, axis=0))
+    rise, t = values[2] - values[1], jnp.broadcast_to(along, shape)
+
+    def bend(change: Array, span: Array) -> Array:
+        """How much more the parabola through an outer node would rise at its inner node than the chord."""
+        # A slope measured over a short interval is not carried across a long one.
+        reach = jnp.maximum(span, jnp.maximum(width / 100, 1e-20))
+        excess = (change * width - rise * span) / reach * (width / (width + reach))
+        return jnp.where(span > 0, excess, 0)
+
+    first, last = bend(values[1] - values[0], before), bend(values[3] - values[2], after)
+    start, stop = jnp.where(before > 0, first, -last), jnp.where(after > 0, last, -first)
+    disagreement = start + stop
+    # Where the parabolas disagree, as at a step or across a gap, the cubic must not overshoot.
+    limit = (
+        0
+        if monotone
+        else 2 * jnp.maximum(jnp.minimum(start, -stop), jnp.maximum(jnp.minimum(-start, stop), 0))
+    )
+    low, high = jnp.minimum(-rise, 2 * rise), jnp.maximum(-rise, 2 * rise)
+    start, stop = (
+        jnp.clip(each, jnp.minimum(low, -limit), jnp.maximum(high, limit)) for each in (start, stop)
+    )
+    return values[1] + t * (rise + (1 - t) * ((1 - t) * start - t * stop)), t * (1 - t) * disagreement / 2
+
+
+def to_edge(t: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """The nearest points in a box, and their distances. The covariates are on the first axis."""
+    edge = jnp.where(t < low, low, jnp.where(t > high, high, t))
+    return edge, jnp.minimum(jnp.abs(t - edge).max(0), 1e6)
+
+
+def beyond_the_data(edge: Average, trend: Array, distance: Array, unit: Array, carry: Array) -> Average:
+    """At a `distance` from the data's `edge`, over which their trend would change eta by `trend`."""
+    carried = carry * unit * jnp.tanh(trend / (carry * unit))
+    unknown = (trend - carried) ** 2 + (4 * distance * edge.se) ** 2 + (distance * unit) ** 2
+    status = jnp.where(distance > EDGE, int(Status.SPARSE), edge.status)
+    return Average(
+        edge.eta + carried, jnp.sqrt(edge.se**2 + unknown), edge.shift + (trend - carried) / 2, status
+    )
