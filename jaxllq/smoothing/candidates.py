@@ -257,7 +257,9 @@ def _fit_windows(
                 + (jnp.expm1(stretch) / stretch - 1)
                 * jnp.maximum(1 - inward * (response - end * size), 0) ** 2
             )
-        flags = [flag.astype(dtype) for flag in (outcome.status != int(Status.OK), failed)]
+        # The solver judges a measurement's prior by the noise among a few bins, which may be 0.
+        sparse = outcome.status != int(Status.OK) if family.event_ends else unsupported > 1
+        flags = [flag.astype(dtype) for flag in (sparse, failed)]
         return outcome.beta, per_scale, [*roots, *flags, lax.stop_gradient(unsupported)]
 
     results = schedule.map_in_tiles(

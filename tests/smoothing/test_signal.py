@@ -61,6 +61,12 @@ def test_little_noise(sd):
     assert covered.mean() > 0.9 and np.all(curve(AT).status == Status.OK)
 
 
+def test_an_exact_line():
+    estimate = smooth(AT, 2 * AT, family="gaussian")(AT)
+    assert_allclose(estimate.mean, 2 * AT, atol=1e-4)
+    assert np.all(estimate.status == Status.OK)
+
+
 def test_no_noise():
     doses = np.geomspace(1e-9, 1e-5, 9)
     found = smooth(doses, 100 / (1 + (1.7e-7 / doses) ** 2), family="gaussian", x_scale="log").effective_dose(
