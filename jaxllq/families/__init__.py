@@ -116,6 +116,12 @@ class Gaussian(Family):
         return y - offset, 1
 
 
+class KnownVariance(Gaussian):
+    """Least squares on rows whose weights already give their variance."""
+
+    free_dispersion = False
+
+
 class Gamma(Family):
     """Positive measurements with a constant coefficient of variation, with the log link."""
 

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxllq.basis import Basis
 from jaxllq.binning import pool
-from jaxllq.families import FAMILIES, Family, Gaussian
+from jaxllq.families import FAMILIES, Family, KnownVariance
 from jaxllq.inputs.arrays import (
     Values,
     all_hold,
@@ -76,10 +76,6 @@ class CellProbabilities:
         return plot_table(self, cells, ax, style)
 
 
-class _LeastSquares(Gaussian):
-    free_dispersion = False  # the counts give their own variance
-
-
 @follows_data
 def cell_probabilities(
     counts: Values,
@@ -118,7 +114,7 @@ def cell_probabilities(
     values, shape, valid = _read_counts(counts, dtype)
     axes = tuple(length for length in shape if length > 1) or (1,)
     likelihood = read_method(method) == "likelihood"
-    family: Family = FAMILIES["poisson"] if likelihood else _LeastSquares()
+    family: Family = FAMILIES["poisson"] if likelihood else KnownVariance()
     options = {"degree": 1 if degree is None else degree, "kernel": kernel, "dispersion": None}
     model, model_valid = read_model(
         family, len(axes), dtype, shrinkage=shrinkage if likelihood else 0, **options

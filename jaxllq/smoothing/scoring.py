@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxllq.binning import pool
-from jaxllq.families import Family, Gaussian
+from jaxllq.families import Family, Gaussian, KnownVariance
 from jaxllq.smoothing import engine
 from jaxllq.smoothing.cells import Assignment, Cells
 from jaxllq.smoothing.engine import Description
@@ -25,14 +25,10 @@ NEAR_NORMAL = 0.25  # the most variance at which a candidate for events is judge
 RUNNING = 7  # rows in the median from which a robust fit starts
 
 
-class _KnownVariance(Gaussian):
-    free_dispersion = False
-
-
 def fit_by_scoring(model: Model, cells: Cells, assignment: Assignment) -> tuple[Grid, Description]:
     family, (rows, cell), count = model.family, assignment, len(cells.sample.y)
     overall = prior.overall(model, rows)
-    working = _KnownVariance() if family.knows_information and not family.free_dispersion else Gaussian()
+    working = KnownVariance() if family.knows_information and not family.free_dispersion else Gaussian()
     if cells.neighbours is not None:  # they were differences of y, and not of working responses
         cells = cells._replace(neighbours=jnp.zeros_like(cells.neighbours))
 

@@ -56,7 +56,7 @@ def smooth(
 
     It averages candidates at every scale: a constant, a GLM, local quadratics of shrinking bandwidth, and
     the mean at each distinct x. At each point, a share logistic(gain) of the weight goes on from a candidate
-    to the finer ones, where the gain is in penalised log-likelihood, nearby and over all rows. That is a
+    to the finer ones, where the gain is in penalised log-likelihood over the rows nearby. That is a
     smooth form of context-tree weighting (Willems, Shtarkov and Tjalkens 1995). It can be jitted, mapped and
     differentiated in `y`.
 
