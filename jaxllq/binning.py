@@ -140,7 +140,8 @@ def sparse_bins(family: Family, sample: Sample, x: np.ndarray, step: float) -> S
 def _shared(family: Family, sample: Sample, cell: Any, along: Any, nodes: Any) -> Sample:
     sample = without_offset(family, sample)
     along = cast(along, sample.y.dtype) if is_traced(sample, along) else along
-    return pool(sample, cell, len(nodes), scatter=family.free_dispersion, onward=along, at=nodes[:, None])
+    scatter = family.dispersion_rule.reads_scatter
+    return pool(sample, cell, len(nodes), scatter=scatter, onward=along, at=nodes[:, None])
 
 
 def boxed(sample: Sample, most: int) -> Sample:

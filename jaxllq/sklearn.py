@@ -114,7 +114,7 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalLikelihood):
         family, weights = read_family(self.family), _read_weights(sample_weight, len(y))
         read_sample(X, y, family, _FLOAT, trials=None, weights=weights)  # names a bad row in the user's order
         self._family, self._level, self._scale = family, 0.0, 1.0
-        if family == FAMILIES["gaussian"]:  # JAX's float32 would lose the digits of a response far from 0
+        if family.follows_units:  # JAX's float32 would lose the digits of a response far from 0
             values = np.unique(y[weights > 0]).astype(float)
             self._level, self._scale = np.median(values), np.ptp(values) or 1e-30
         self._model = self._fit(X, (y - self._level) / self._scale, weights, family)

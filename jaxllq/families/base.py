@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 
 from jaxllq.families.links import LINKS, Link
 from jaxllq.families.names import resolve
+from jaxllq.families.noise import Estimated, Nominal
 
 # These describe one log-likelihood, so a subclass that replaces it does not inherit them.
 _CLAIMS = ("poolable", "quadratic", "absorb_offset", "information", "normaliser")
@@ -140,6 +141,21 @@ class Family:
         )
 
     @property
+    def knows_variance(self) -> bool:
+        """Whether `information` gives the variance of the score with nothing left to estimate."""
+        return self.knows_information and not self.free_dispersion
+
+    @property
+    def dispersion_rule(self) -> Estimated:
+        """What the residuals have to do with the dispersion."""
+        return Estimated() if self.free_dispersion else Nominal()
+
+    @property
+    def follows_units(self) -> bool:
+        """Whether shifting and scaling y does just the same to the fit."""
+        return self.quadratic and self.free_dispersion and self.link.name == "identity"
+
+    @property
     def event_ends(self) -> list[tuple[float, int]]:
         """Each end of the response's range from which events are counted, and the direction inward.
 
@@ -190,10 +206,6 @@ class Family:
     def derivatives(self, eta: Array, y: Array) -> tuple[Array, Array]:
         """The slope of `log_likelihood` in a scalar `eta`, and its curvature with the sign reversed."""
         return jax.grad(self.log_likelihood)(eta, y), -jax.hessian(self.log_likelihood)(eta, y)
-
-    def chosen_dispersion(self, estimate: Array) -> Array:
-        """The dispersion to use, given an `estimate` from the residuals."""
-        return estimate if self.free_dispersion else jnp.ones_like(estimate)
 
     def working(self, eta: Array, y: Array) -> tuple[Array, Array]:
         """The working residual and weight: least squares on them is one step of Fisher scoring."""

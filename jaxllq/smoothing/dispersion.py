@@ -70,32 +70,25 @@ def estimate(
         narrowest: Any least bandwidth along each covariate. Variation finer than it is noise.
         grouped: The rows, if they have groups.
     """
-    (eta, influence, usable), fixed = candidates, not family.free_dispersion
+    (eta, influence, usable), rule = candidates, family.dispersion_rule
     parts = _scores(family, sample, eta, influence)
     within, single = _within(family, sample), sample.x.high.shape[1] == 1
-    known = jnp.maximum(within.value, 1) if fixed else jnp.where(within.freedom > 4, within.value, 0)
+    known = jnp.maximum(jnp.where(within.freedom > 4, within.value, 0), rule.chosen(0 * overall))
     between = _least(_trimmed(_about(family, *parts), known, single), usable, overall)
     fewest = FEW_LEVELS if single else FEW_SETTINGS
     many = jnp.clip((jnp.sign(sample.weight).sum() / fewest - 1) / 0.4, 0, 1)
 
-    value, freedom = jnp.ones_like(overall), jnp.full_like(overall, jnp.inf)
-    if fixed:
-        local = _Statistic(within.pearson + between.pearson, within.expected + between.expected)
-        # Where cells merge distinct x, a steep curve also scatters within them.
-        claims = [(within, jnp.where(merged, 1 - many, 1)), (between, many)]
-    else:
-        share = jnp.maximum(many, jnp.clip(1 - within.freedom / 4, 0, 1))
-        local = _Statistic(
-            within.pearson + share * between.pearson, within.expected + share * between.expected
-        )
-        value, freedom = overall * noise_ratio(local.pearson.sum() / overall, local.freedom), local.freedom
-        ratio = jnp.maximum(between.value, 1e-12 * overall) / value
-        lower = jnp.where(merged, jnp.clip(-normal_deviate(ratio, between.freedom) - CLEAR, 0, 1), 0)
-        value, claims = value * ratio**lower, [(between, many)]
-        if single:
-            ceiling = jnp.minimum(_ceiling(family, sample) / value, 1)
-            value *= ceiling ** (share - many)
-    for statistic, weight in claims:
+    share = jnp.maximum(many, jnp.clip(1 - within.freedom / 4, 0, 1))
+    local = _Statistic(within.pearson + share * between.pearson, within.expected + share * between.expected)
+    value = overall * noise_ratio(local.pearson.sum() / overall, local.freedom)
+    # Where cells merge distinct x, a steep curve also scatters within them.
+    ratio = jnp.maximum(between.value, 1e-12 * overall) / value
+    value *= ratio ** jnp.where(merged, jnp.clip(-normal_deviate(ratio, between.freedom) - CLEAR, 0, 1), 0)
+    if single:
+        value *= jnp.minimum(_ceiling(family, sample) / value, 1) ** (share - many)
+
+    value, freedom = rule.chosen(value), rule.freedom(local.freedom)
+    for statistic, weight in [(within, jnp.where(merged, 1 - many, 1)), (between, many)]:
         excess = normal_deviate(jnp.maximum(statistic.value / value, 1), jnp.maximum(statistic.freedom, 1))
         value, freedom = _raised(value, freedom, statistic, weight * jnp.clip(excess - CLEAR, 0, 1))
 
@@ -122,26 +115,19 @@ def _scores(family: Family, sample: Sample, eta: Array, influence: Array) -> Arr
     return jnp.stack([information * residual, information, information * influence, size])
 
 
-def _telling(family: Family, information: Array, size: Array) -> Array:
-    """A residual says little where under one event is expected, and nothing for a single trial."""
-    if family.free_dispersion:
-        return jnp.sign(size)
-    return jnp.minimum(information, 1) * (jnp.clip(size - 1, 0, 1) if family.size == "trials" else 1)
-
-
 def _within(family: Family, sample: Sample) -> _Statistic:
     """About each cell's own mean. Rows that are all exact copies say nothing."""
     eta, rows = family.link.cap(family.eta(family.inside(sample.y))), jnp.maximum(sample.frequency, 1)
     pearson = jax.vmap(family.pearson)(eta, family.mean(eta), sample.weight, sample.scatter)
     information = sample.weight * jax.vmap(family.information)(eta)
-    share = _telling(family, information / rows, sample.weight / rows)
+    share = family.dispersion_rule.telling(family, information / rows, sample.weight / rows)
     assert sample.scatter is not None
     varied = jnp.any(sample.scatter > (1e-6 * sample.y) ** 2)
     return _Statistic(jnp.where(varied, share * pearson, 0), jnp.where(varied, share * (rows - 1), 0))
 
 
 def _about(family: Family, score: Array, information: Array, leverage: Array, size: Array) -> _Statistic:
-    share, leverage = _telling(family, information, size), jnp.minimum(leverage, 1)
+    share, leverage = family.dispersion_rule.telling(family, information, size), jnp.minimum(leverage, 1)
     pearson = share * score * (score / jnp.where(information > 0, information, 1))
     # Smoothers that are not projections use up about a quarter more than their leverage.
     return _Statistic(pearson, share * (1 - leverage * (1.25 - 0.25 * leverage)))

@@ -28,7 +28,7 @@ RUNNING = 7  # rows in the median from which a robust fit starts
 def fit_by_scoring(model: Model, cells: Cells, assignment: Assignment) -> tuple[Grid, Description]:
     family, (rows, cell), count = model.family, assignment, len(cells.sample.y)
     overall = prior.overall(model, rows)
-    working = KnownVariance() if family.knows_information and not family.free_dispersion else Gaussian()
+    working = KnownVariance() if family.knows_variance else Gaussian()
     if cells.neighbours is not None:  # they were differences of y, and not of working responses
         cells = cells._replace(neighbours=jnp.zeros_like(cells.neighbours))
 

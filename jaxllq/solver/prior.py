@@ -50,7 +50,7 @@ def overall(model: Model, sample: Sample) -> Overall:
     dispersion = unit = jnp.ones_like(eta)
     if not family.event_ends:
         pearson = _pearson(family, sample, eta, typical)
-        dispersion = family.chosen_dispersion(pearson)
+        dispersion = family.dispersion_rule.chosen(pearson)
         unit = jnp.sqrt(jnp.maximum(pearson, dispersion) / typical)
     if sample.multiplier is not None:
         square = jnp.sum(share * sample.multiplier**2)
@@ -136,12 +136,9 @@ def against_noise(family: Family, fit: Callable[[Array], tuple[Any, Array]], shr
 
     An estimated dispersion scales the strength, so a first fit under a faint prior measures it.
     """
-    if not family.free_dispersion:
-        return fit(shrinkage)[0]
 
-    def refit(noise: Array, _: None) -> tuple[Array, Any]:
+    def at_noise(noise: Array) -> tuple[Any, Array]:
         results, noise = fit(shrinkage * noise)
-        return jnp.clip(noise, NOISELESS, 1), results
+        return results, jnp.clip(noise, NOISELESS, 1)
 
-    rounds = lax.scan(refit, jnp.full_like(shrinkage, FAINT), length=2)[1]
-    return jax.tree.map(lambda both: both[-1], rounds)
+    return family.dispersion_rule.settled(at_noise, jnp.full_like(shrinkage, FAINT))

@@ -82,15 +82,8 @@ def _row_terms(window: Window, beta: Vector, row: Row) -> _Sums:
     moments = functools.partial(linear.second_moments, window.model.basis, row.u)
     information, count = row.weight * (row.gain**2 * family.information(eta)), row.kernel * data.frequency
 
-    residuals = observed = None
-    if family.free_dispersion:
-        pearson = family.pearson(eta, data.y, row.weight * jnp.minimum(row.kernel / TAIL, 1), data.scatter)
-        # A row at an end of the range that is fitted exactly, such as a 0 among 0s, says nothing of noise.
-        low, high = family.response_range
-        residuals = (
-            pearson,
-            jnp.where((low < data.y) & (data.y < high), count, jnp.minimum(count, 4 * pearson)),
-        )
+    fading, observed = row.weight * jnp.minimum(row.kernel / TAIL, 1), None
+    residuals = family.dispersion_rule.terms(family, count, eta, data.y, fading, data.scatter)
     if not family.knows_information:
         score, curvature = family.derivatives(family.link.cap(eta), data.y)
         squared = (row.weight * row.gain * score) ** 2 / jnp.where(data.frequency > 0, data.frequency, 1)
