@@ -5,6 +5,7 @@ likelihood of all the rows in it. Any other family pools `Sample.linearised`, an
 """
 
 import bisect
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -17,6 +18,7 @@ from jaxllq.inputs.arrays import as_position, cast, is_traced, keep, namespace
 from jaxllq.solver.problem import Position, Sample
 
 _BUCKET = 1024  # rows that are added up at a time when traced, as a longer float32 sum loses digits
+_LONG_RUNS = 8  # rows in a cell, from which NumPy adds sorted rows faster by runs
 
 
 def pool(
@@ -48,8 +50,10 @@ def pool(
         moved = None if onward is None else amount * onward
         return [amount] if moved is None else [amount - moved, moved]
 
+    adders = [cell_sums(index, count) for index in cells]
+
     def total(parts: list[Any]) -> Any:
-        return sum(cell_sums(index, part, count) for index, part in zip(cells, parts, strict=True))
+        return sum(add(part) for add, part in zip(adders, parts, strict=True))
 
     weights = split(sample.weight)
     weight = total(weights)
@@ -76,11 +80,24 @@ def pool(
     return cast(Sample(as_position("x", at, dtype), y, weight, frequency, offset, scatter=variance), dtype)
 
 
-def cell_sums(cell: Any, column: Any, count: int) -> Any:
-    if not is_traced(cell, column):
+def cell_sums(cell: Any, count: int) -> Callable[[Any], Any]:
+    """A function that adds up a column within each cell."""
+    in_runs = not is_traced(cell) and len(cell) > _LONG_RUNS * count and np.all(cell[1:] >= cell[:-1])
+    if in_runs:
+        edges = np.searchsorted(cell, np.arange(count + 1))
+        filled = np.flatnonzero(np.diff(edges))
+
+    def add(column: Any) -> Any:
+        if is_traced(cell, column):
+            bucket = max(_BUCKET, 4 * count)
+            return jax.ops.segment_sum(
+                column, cell, count, bucket_size=bucket if len(cell) > bucket else None
+            )
+        if in_runs:
+            return np.bincount(filled, np.add.reduceat(column, edges[filled], dtype=float), count)
         return np.bincount(cell, column, count)
-    bucket = max(_BUCKET, 4 * count)
-    return jax.ops.segment_sum(column, cell, count, bucket_size=bucket if len(cell) > bucket else None)
+
+    return add
 
 
 def without_offset(family: Family, sample: Sample) -> Sample:

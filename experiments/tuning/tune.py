@@ -45,8 +45,6 @@ SIGNED = {  # any other starts at 0
     "ridge_fading": -0.5,
     "ridge_per_level": -0.6,
     "ridge_per_signal": 1.2,
-    "extrapolation": 0.2,
-    "score_penalty": -0.25,
     "past_constant": 6,
     "past_shrunken": 2,
     "past_line": 2,
@@ -57,7 +55,6 @@ SIGNED = {  # any other starts at 0
     "undersmoothing": 0.8,
     "bias_shift": 1.3,
     "table_odds": 1.5,
-    "surface_extrapolation": 0.4,
 }
 START = np.array(
     [np.log(POSITIVE[n]) if n in POSITIVE else SIGNED.get(n, 0) for n in Constants._fields], "float32"

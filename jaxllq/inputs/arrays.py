@@ -119,3 +119,8 @@ def all_hold(*flags: Any) -> Any:
     """Combine the results of `require` into one scalar."""
     traced = [jnp.all(flag) for flag in flags if isinstance(flag, Tracer)]
     return jnp.all(jnp.stack(traced)) if traced else np.True_
+
+
+def take(column: jax.Array, index: Any) -> jax.Array:
+    """`column[index]` for indices that are known to lie inside it, which spares the checks."""
+    return column.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -48,7 +48,9 @@ def read_column(name: str, value: Any, count: int, dtype: np.dtype, against: str
 
 def read_amount(name: str, value: Any, count: int, dtype: np.dtype, against: str = "x") -> tuple[Any, Any]:
     """A non-negative column that is 1 by default, and whether it was valid."""
-    column = read_column(name, 1 if value is None else value, count, dtype, against)
+    if value is None:
+        return np.ones(count), np.True_
+    column = read_column(name, value, count, dtype, against)
     return column, require(is_finite(column, dtype) & (column >= 0), name, column, _NON_NEGATIVE)
 
 
@@ -63,11 +65,15 @@ def read_design(x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype
     x = x.map(lambda part: part.reshape(shape[0], -1))
 
     frequency, weights_valid = read_amount("weights", weights, shape[0], dtype)
-    size = read_column(size_name, 1 if size is None else size, shape[0], dtype)
-    checks = [weights_valid]
-    present = frequency > 0
-    checks.append(require((is_finite(size, dtype) & (size >= 0)) | ~present, size_name, size, _NON_NEGATIVE))
-    present = present & (size > 0)
+    checks, present = [weights_valid], frequency > 0
+    if size is None:
+        size = frequency if weights is None else np.ones(shape[0])
+    else:
+        size = read_column(size_name, size, shape[0], dtype)
+        checks.append(
+            require((is_finite(size, dtype) & (size >= 0)) | ~present, size_name, size, _NON_NEGATIVE)
+        )
+        present = present & (size > 0)
     finite = is_finite(x.high, dtype)
     checks.append(require(finite | ~present[:, None], "x", x.high, DROP))
     if namespace(present) is np and not present.any():
@@ -148,7 +154,7 @@ def _check_response(y: Any, design: Design, family: Family, size_name: str, dtyp
     absent, size = ~design.present, design.size
     low, high = family.response_range
     checks = [require(is_finite(y, dtype) | absent, "y", y, DROP)]
-    unseen = (design.frequency > 0) & (size == 0) & (abs(y) > 0)
+    unseen = (design.frequency > 0) & (size == 0) & ((y > 0) | (y < 0))
     rule = f"`{size_name}` is 0 there, so it must be 0 too. Correct that row, or drop it"
     checks.append(require(~unseen, "y", y, rule))
 
@@ -163,8 +169,9 @@ def _check_response(y: Any, design: Design, family: Family, size_name: str, dtyp
         span = f"at least {low:g}" if math.isinf(high) else f"from {low:g} to {high:g}"
         rule = f"{needs} {span}. Correct that row, or choose another family"
     size = keep(design.present, size, 1)
-    above = y > 0 if low == math.ulp(0.0) else y >= low * size
-    checks.append(require((above & (y <= high * size)) | absent, "y", y, rule))
+    if math.isfinite(low) or math.isfinite(high):
+        above = y > 0 if low == math.ulp(0.0) else y >= low * size
+        checks.append(require((above & (y <= high * size)) | absent, "y", y, rule))
 
     if family.link.name == "identity" and namespace(y, absent) is np and dtype == np.float32:
         _require_digits(y[design.present])
@@ -180,7 +187,8 @@ def _check_response(y: Any, design: Design, family: Family, size_name: str, dtyp
 
 def _require_digits(y: np.ndarray) -> None:
     """Refuse measurements whose differences, or the squares of those, float32 cannot hold."""
-    span, level = np.ptp(y), abs(y).max()
+    lowest, highest = y.min(), y.max()
+    span, level = highest - lowest, max(-lowest, highest)
     rounded = 1e-12 * level < span < 2e-6 * level and np.any(y != y.astype(np.float32))
     if rounded or span > 1e17 or 1e-12 * level < span < 1e-17:
         raise ValueError(

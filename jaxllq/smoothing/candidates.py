@@ -1,5 +1,6 @@
 """Fitting every candidate at its knots, and evaluating it at the cells and at the nodes of the grid."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -7,14 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxllq.basis import Basis, monomial
+from jaxllq.basis import Basis
 from jaxllq.families import Family
 from jaxllq.kernels import KERNELS
 from jaxllq.smoothing import lattice
+from jaxllq.smoothing.blending import Local, blended
 from jaxllq.smoothing.cells import Cells
 from jaxllq.smoothing.constants import Constants
 from jaxllq.smoothing.ladder import (
     CONSTANT,
+    GEOMETRY,
     LINE,
     LOCAL,
     QUADRATIC,
@@ -24,6 +27,7 @@ from jaxllq.smoothing.ladder import (
     Ladder,
     ladder,
 )
+from jaxllq.smoothing.lattice import Bins, Knot
 from jaxllq.solver import estimate, prior, schedule
 from jaxllq.solver.problem import Model, Position, Sample
 from jaxllq.solver.status import Status
@@ -39,15 +43,16 @@ TILE = 2**18  # bins times coefficients that are fitted at once, so that they st
 
 
 class Candidates(NamedTuple):
-    """Arrays of shape (candidates, points). The points are the cells, and then any further nodes."""
+    """Arrays of shape (candidates, nodes), unless it says otherwise."""
 
     eta: Array
+    fitted: Array  # (candidates, cells): eta at their centres
     influence: Array  # the change in eta for a unit of score at the point
     se: Array  # at a dispersion of 1
     sparse: Array  # from 0 to 1, as are the next two
     failed: Array
     unsupported: Array  # 0 among the rows, and growing like a log variance away from them
-    place: Array  # (d, candidates, points)
+    place: Array  # (d, candidates, slices)
     bandwidth: Array  # (d, candidates), in place
     active: Array  # (candidates,)
     unit: Array  # of eta
@@ -56,73 +61,49 @@ class Candidates(NamedTuple):
 
 
 def ladder_of(cells: Cells) -> Ladder:
-    covariates, size = len(cells.axes), len(cells.slices[0].t)
-    steps = ladder(covariates, size, len(cells.sample.y) if cells.neighbours is None else 10**9)
-    return steps._replace(cyclic=tuple(axis.period is not None for axis in cells.axes))
+    return ladder(cells.cyclic, cells.size, len(cells.sample.y) if cells.neighbours is None else 10**9)
 
 
 def fit_candidates(family: Family, cells: Cells, constants: Constants) -> Candidates:
     whole, covariates, dtype = ladder_of(cells), len(cells.axes), cells.sample.y.dtype
     steps = whole.on_knots()
     rulers = [
-        lattice.ruler(
-            slices, steps, j, axis.period is not None, None if cells.narrowest is None else cells.narrowest[j]
-        )
-        for j, (slices, axis) in enumerate(zip(cells.slices, cells.axes, strict=True))
+        lattice.ruler(slices, steps, j, None if cells.narrowest is None else cells.narrowest[j])
+        for j, slices in enumerate(cells.slices)
     ]
     model = Model(family, KERNELS["tricube"], Basis(covariates, 2), jnp.ones((), dtype), None, None)
     overall = prior.overall(model, cells.sample)
-    rows, positions, blur = lattice.windows(cells, steps, rulers)
-    knots = lattice.packing([ruler.most_knots for ruler in rulers])
-    information = cells.sample.weight.sum() * overall.information * overall.unit**2
-    signal = _signal(family, overall, jax.tree.map(lambda column: column[0], rows))
-    ridge = _ridges(family, model.basis, steps, information, signal, constants)[knots.owner]
-    coef, per_scale, fields = _fit_windows(model, overall, rows, ridge, cells.sample.weight.sum(), constants)
-    coef = coef.at[0].add(-_binning_bias(model, overall, coef, blur * per_scale**2))
+    bins, knots = lattice.bins_and_knots(cells, steps, rulers)
+    total = cells.sample.weight.sum()
+    information = total * overall.information * overall.unit**2
+    signal = _signal(family, overall, bins, int(np.prod([ruler.most_bins[0] for ruler in rulers])))
+    ridges = _ridges(family, model.basis, steps, information, signal, constants)
 
-    index, t = list(cells.index), lattice.in_polynomial_scale(cells, rulers)
-    if covariates > 1:
-        nodes = np.indices([len(ruler.t) for ruler in rulers], np.int32).reshape(covariates, -1)
-        index = [jnp.concatenate(pair) for pair in zip(index, nodes, strict=True)]
-        t = [jnp.concatenate([t[j], rulers[j].t[nodes[j]]]) for j in range(covariates)]
+    def at_knot(inputs: tuple[list[Knot], Array]) -> Local:
+        rows, blur = lattice.window(bins, cells.cyclic, inputs[0])
+        (intercept, *rest), per_scale, fields = local = _fit_window(
+            model, overall, rows, inputs[1], total, constants
+        )
+        return Local([intercept - _binning_bias(model, overall, local, blur), *rest], per_scale, fields)
 
-    def at_points(values: Array, j: int) -> Array:
-        return values if covariates == 1 else values[..., index[j]]
-
-    def evaluate(candidate: tuple) -> tuple[Array, list[Array]]:
-        """Blend the polynomials of the surrounding knots, with weights that keep the slope continuous."""
-        first, strides, left, along = candidate
-        left, along = ([at_points(v, j) for j, v in enumerate(part)] for part in (left, along))
-        eta, blended = jnp.zeros_like(t[0]), [jnp.zeros_like(t[0])] * len(fields)
-        for knot, share in lattice.corners(first, strides, left, [a * a * (3 - 2 * a) for a in along]):
-            knot = jnp.minimum(knot, len(positions) - 1)
-            u = [
-                jnp.clip((t[j] - positions[:, j][knot]) * per_scale[j][knot], -3, 3)
-                for j in range(covariates)
-            ]
-            eta += share * sum(
-                monomial(u, term, b[knot]) for term, b in zip(model.basis.terms, coef, strict=True)
-            )
-            blended = [total + share * field[knot] for total, field in zip(blended, fields, strict=True)]
-        return overall.eta + overall.unit * eta, blended
-
-    each = knots.first, knots.strides.T, [r.left for r in rulers], [r.along for r in rulers]
-    eta, blended = lax.map(evaluate, each)
-    place = jnp.stack([at_points(ruler.place, j) for j, ruler in enumerate(rulers)])
+    owner = lattice.packing([ruler.most_knots for ruler in rulers]).owner
+    tile = TILE // (GEOMETRY[covariates].width ** covariates * ridges.shape[1])
+    local = schedule.map_in_tiles(at_knot, (knots, ridges[owner]), tile)
+    eta, fitted, fields, place = blended(cells, rulers, knots, local)
     bandwidth = jnp.stack([ruler.bandwidth for ruler in rulers])
     if SATURATED in whole.kind:
         own = _each_cell(model, overall, cells.sample, constants)
-        eta, blended = jax.tree.map(
-            lambda coarser, finest: jnp.vstack([coarser, finest]), (eta, blended), own
-        )
+        eta, fields = jax.tree.map(lambda coarser, finest: jnp.vstack([coarser, finest]), (eta, fields), own)
+        fitted = eta
         place, bandwidth = (
             jnp.hstack([place, place[:, -1:]]),
             jnp.hstack([bandwidth, bandwidth[:, -1:] / RATIO]),
         )
-    influence, se, sparse, failed, unsupported = blended
+    sureness, se, sparse, failed, unsupported = fields
     return Candidates(
-        family.link.cap(eta),
-        influence**2,
+        family.link.cap(overall.eta + overall.unit * eta),
+        family.link.cap(overall.eta + overall.unit * fitted),
+        sureness**-2,
         se,
         sparse,
         failed,
@@ -136,22 +117,24 @@ def fit_candidates(family: Family, cells: Cells, constants: Constants) -> Candid
     )
 
 
-def _signal(family: Family, overall: Overall, bins: Sample) -> Array:
-    """Pearson's statistic for a constant on a global window, less what counts alone would give."""
-    pearson = jax.vmap(family.pearson, (None, 0, 0))(overall.eta, bins.y, bins.weight).sum()
-    return jax.nn.softplus(pearson - bins.frequency.sum())
+def _signal(family: Family, overall: Overall, bins: Bins, count: int) -> Array:
+    """Pearson's statistic for a constant on the first `count` bins, less what counts alone would give."""
+    y, weight = bins.y[:count], bins.weight[:count]
+    return jax.nn.softplus(
+        jnp.sum(jax.vmap(family.pearson, (None, 0, 0))(overall.eta, y, weight) - jnp.sign(weight))
+    )
 
 
-def _binning_bias(model: Model, overall: Overall, coef: Array, variance: Array) -> Array:
+def _binning_bias(model: Model, overall: Overall, local: Local, variance: list[Array]) -> Array:
     """Within a bin, x of this `variance` adds (η″ + η′² μ″/μ′) variance / 2 to eta at its centre."""
-    eta, terms = overall.eta + overall.unit * coef[0], model.basis.terms
-    slope, bend = jax.vmap(jax.value_and_grad(jax.grad(model.family.mean)))(eta)
+    coef = dict(zip(model.basis.terms, local.coef, strict=True))
+    slope, bend = jax.value_and_grad(jax.grad(model.family.mean))(overall.eta + overall.unit * coef[()])
     convexity = overall.unit * bend / jnp.where(slope > 1e-15, slope, 1)
-    each = [
-        along * (coef[terms.index((j, j))] + convexity * coef[terms.index((j,))] ** 2 / 2)
-        for j, along in enumerate(variance)
-    ]
-    return jnp.clip(jnp.stack(each).sum(0), -LARGEST_BIAS, LARGEST_BIAS)
+    bias = sum(
+        along * per_scale**2 * (coef[j, j] + convexity * coef[j,] ** 2 / 2)
+        for j, (along, per_scale) in enumerate(zip(variance, local.per_scale, strict=True))
+    )
+    return jnp.clip(bias, -LARGEST_BIAS, LARGEST_BIAS)
 
 
 def _each_cell(
@@ -167,10 +150,11 @@ def _each_cell(
         kernel=jnp.sign(cells.weight),
     )
     rows, ridge = jax.tree.map(lambda column: column[:, None], alone), jnp.zeros_like(cells.x.high)
-    coef, _, fields = _fit_windows(
-        model._replace(basis=Basis(1, 0)), overall, rows, ridge, cells.weight.sum(), constants
+    model, total = model._replace(basis=Basis(1, 0)), cells.weight.sum()
+    local = jax.vmap(functools.partial(_fit_window, model, overall, total=total, constants=constants))(
+        rows, ridge
     )
-    return overall.eta + overall.unit * coef[0], fields
+    return local.coef[0], local.fields
 
 
 def _active(cells: Cells, steps: Ladder, bandwidth: Array) -> Array:
@@ -207,65 +191,55 @@ def _ridges(
     return jnp.where(allowed, by_term * jnp.exp(c.ridge_per_level * level)[:, None], HELD)
 
 
-def _fit_windows(
+def _fit_window(
     model: Model, overall: Overall, rows: Sample, ridge: Array, total: Array, constants: Constants
-) -> tuple[Array, Array, list[Array]]:
-    """Each knot's coefficients and reciprocal scales, with the knots last, and the fields of `Candidates`.
-
-    `total` is the weight of the whole sample.
-    """
-    family, (_, width, covariates), dtype = model.family, rows.x.high.shape, rows.y.dtype
+) -> Local:
+    """One knot's polynomial, and the fields of `Candidates`. `total` is the weight of the whole sample."""
+    family, covariates, dtype = model.family, model.basis.covariates, rows.y.dtype
     zero, unit = jnp.zeros(covariates, dtype), overall.unit
     overall = overall._replace(spread=overall.spread._replace(extent=zero + jnp.inf))
     strength = jnp.asarray(constants.strength if family.event_ends else FAINT, dtype)
 
-    def fit(rows: Sample, ridge: Array) -> tuple[Array, Array, list[Array]]:
-        count, size, response, moments = schedule.sum_at_once(_moments, rows)
-        centre, square = (jnp.stack(each) / jnp.maximum(count, 1e-6) for each in zip(*moments, strict=True))
-        variance = square - centre**2 * (1 - SPREAD**-2)  # the knot may lie outside its rows
-        per_scale = jnp.where(variance > 1e-20, lax.rsqrt(jnp.maximum(variance, 1e-20)) / SPREAD, 0)
+    count, size, response, moments = schedule.sum_at_once(_moments, rows)
+    centre, square = (jnp.stack(each) / jnp.maximum(count, 1e-6) for each in zip(*moments, strict=True))
+    variance = square - centre**2 * (1 - SPREAD**-2)  # the knot may lie outside its rows
+    per_scale = jnp.where(variance > 1e-20, lax.rsqrt(jnp.maximum(variance, 1e-20)) / SPREAD, 0)
 
-        mean = response / jnp.where(size > 0, size, 1)
-        level = lax.stop_gradient(family.eta(family.inside(mean)))
-        information = size * family.information(level) * unit**2 / overall.dispersion
-        precision = ridge + FAINT * information * (np.arange(len(ridge)) > 0).astype(dtype)
-        window = Window(
-            model,
-            rows,
-            overall,
-            Position(zero),
-            zero,
-            per_scale,
-            strength,
-            precision,
-            None,
-            schedule.sum_at_once,
-        )
-        outcome = estimate.fit_window(window)
-
-        errors, to_user = outcome.uncertainty, unit**2 / overall.dispersion
-        inflation = errors.influence * information / INFLATION**covariates
-        unsupported = jnp.log(jnp.maximum(inflation, 1)) - jnp.log(jnp.clip(4 * count, 1e-3, 1))
-        failed = ~outcome.defined | (outcome.status == int(Status.NOT_CONVERGED))
-        roots = [jnp.sqrt(to_user * jnp.clip(v, 1e-30, 1e6)) for v in (errors.influence, errors.variance)]
-        for end, inward in family.event_ends:  # the rule of three must hold on the interval's power scale
-            stretch = jnp.clip(
-                constants.power_away * Z95 * roots[1], 1e-3, jnp.where(size > 0.9 * total, 4, 2)
-            )
-            roots[1] *= (
-                1
-                + (jnp.expm1(stretch) / stretch - 1)
-                * jnp.maximum(1 - inward * (response - end * size), 0) ** 2
-            )
-        # The solver judges a measurement's prior by the noise among a few bins, which may be 0.
-        sparse = outcome.status != int(Status.OK) if family.event_ends else unsupported > 1
-        flags = [flag.astype(dtype) for flag in (sparse, failed)]
-        return outcome.beta, per_scale, [*roots, *flags, lax.stop_gradient(unsupported)]
-
-    results = schedule.map_in_tiles(
-        lambda inputs: fit(*inputs), (rows, ridge), TILE // (width * ridge.shape[1])
+    mean = response / jnp.where(size > 0, size, 1)
+    level = lax.stop_gradient(family.eta(family.inside(mean)))
+    information = size * family.information(level) * unit**2 / overall.dispersion
+    precision = ridge + FAINT * information * (np.arange(len(ridge)) > 0).astype(dtype)
+    window = Window(
+        model,
+        rows,
+        overall,
+        Position(zero),
+        zero,
+        per_scale,
+        strength,
+        precision,
+        None,
+        schedule.sum_at_once,
     )
-    return jax.tree.map(jnp.transpose, results)
+    outcome = estimate.fit_window(window)
+
+    errors, to_user = outcome.uncertainty, unit**2 / overall.dispersion
+    inflation = errors.influence * information / INFLATION**covariates
+    unsupported = jnp.log(jnp.maximum(inflation, 1)) - jnp.log(jnp.clip(4 * count, 1e-3, 1))
+    failed = ~outcome.defined | (outcome.status == int(Status.NOT_CONVERGED))
+    roots = [jnp.sqrt(to_user * jnp.clip(v, 1e-30, 1e6)) for v in (errors.influence, errors.variance)]
+    for end, inward in family.event_ends:  # the rule of three must hold on the interval's power scale
+        stretch = jnp.clip(constants.power_away * Z95 * roots[1], 1e-3, jnp.where(size > 0.9 * total, 4, 2))
+        roots[1] *= (
+            1 + (jnp.expm1(stretch) / stretch - 1) * jnp.maximum(1 - inward * (response - end * size), 0) ** 2
+        )
+    # The solver judges a measurement's prior by the noise among a few bins, which may be 0.
+    sparse = outcome.status != int(Status.OK) if family.event_ends else unsupported > 1
+    flags = [flag.astype(dtype) for flag in (sparse, failed)]
+    # The reciprocal root of the influence is nearly straight between knots, where the root itself sags.
+    return Local(
+        [*outcome.beta], [*per_scale], [1 / roots[0], roots[1], *flags, lax.stop_gradient(unsupported)]
+    )
 
 
 def _moments(row: Sample) -> tuple:

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxllq.binning import cell_sums, pool
@@ -34,6 +35,30 @@ class Cells(NamedTuple):
     rows: Any  # how many are present
     narrowest: Any  # (d,): the least bandwidth in t, or None
     neighbours: Any  # (3, cells): the pairs of neighbouring rows, and Σ s and √Σ s² of their scatter s
+
+    @property
+    def cyclic(self) -> tuple[bool, ...]:
+        return tuple(axis.period is not None for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        """The most slices along each covariate. The nodes of the grid are all their crossings."""
+        return len(self.slices[0].t)
+
+    def at_cells(self, values: Any) -> Any:
+        """From values at the nodes, on the last axis."""
+        return values if len(self.axes) == 1 else values[..., self._node]
+
+    def at_nodes(self, values: Any) -> Any:
+        """From amounts at the cells, on the last axis. A node that has no cell gets 0."""
+        if len(self.axes) == 1:
+            return values
+        nothing = jnp.zeros((*values.shape[:-1], self.size ** len(self.axes)), values.dtype)
+        return nothing.at[..., self._node].add(values)
+
+    @property
+    def _node(self) -> Any:
+        return jnp.ravel_multi_index(tuple(self.index), [self.size] * len(self.axes), "clip")
 
 
 class Assignment(NamedTuple):
@@ -139,8 +164,6 @@ def _neighbours(rows: Sample, cell: Any, count: int) -> Any:
         paired, xp.diff(rows.y) ** 2 * (size[1:] / keep(paired, size[1:] + size[:-1], 1)) * size[:-1]
     )
     scale = xp.maximum(scatter.max(), np.finfo(scatter.dtype).tiny)  # fourth powers would overflow
-    pairs, total, squares = (
-        cell_sums(cell[1:], column, count)
-        for column in (paired.astype(scatter.dtype), scatter, (scatter / scale) ** 2)
-    )
+    columns = paired.astype(scatter.dtype), scatter, (scatter / scale) ** 2
+    pairs, total, squares = map(cell_sums(cell[1:], count), columns)
     return xp.stack([pairs, total, scale * xp.sqrt(squares + 1e-30)])

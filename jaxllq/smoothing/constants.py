@@ -21,9 +21,7 @@ class Constants(NamedTuple):
     ridge_per_level: Any
     ridge_per_signal: Any
     # A candidate's loss.
-    extrapolation: Any
     penalty: Any
-    score_penalty: Any
     whole_penalty: Any
     # The log odds of going on to a finer candidate.
     near_weight: Any
@@ -33,7 +31,6 @@ class Constants(NamedTuple):
     past_line: Any
     past_quadratic: Any
     past_local: Any
-    global_per_information: Any
     variance_weight: Any
     # The share of weights that are the same everywhere.
     fixed_temper: Any
@@ -55,13 +52,11 @@ class Constants(NamedTuple):
     table_ridge: Any
     table_odds: Any
     # How a surface does: its candidates have more bias for their variance.
-    surface_extrapolation: Any
     surface_penalty: Any
     surface_odds: Any
 
     def for_surfaces(self) -> "Constants":
         return self._replace(
-            extrapolation=self.surface_extrapolation,
             fixed_odds=self.fixed_odds + self.surface_odds,
             **{name: getattr(self, name) * self.surface_penalty for name in ("penalty", "whole_penalty")},
             **{

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxllq.families import Family
-from jaxllq.smoothing import averaging, dispersion, misfit, nearby, weights
+from jaxllq.smoothing import averaging, dispersion, misfit, weights
 from jaxllq.smoothing.averaging import Average
 from jaxllq.smoothing.candidates import Candidates, fit_candidates, ladder_of
 from jaxllq.smoothing.cells import Assignment, Cells
@@ -15,6 +15,7 @@ from jaxllq.smoothing.constants import TUNED, Constants
 from jaxllq.smoothing.dispersion import Dispersion
 from jaxllq.smoothing.grid import Grid
 from jaxllq.smoothing.ladder import SATURATED
+from jaxllq.smoothing.nearby import nearby
 
 NOISE_WIDTH = 0.15  # the bandwidth, as a share of each axis, over which intervals follow the scatter
 NOISE_PRIOR = 12.0  # the degrees of freedom that the overall dispersion counts for there
@@ -30,9 +31,9 @@ def fit_all(
     family: Family, cells: Cells, grouped: Assignment | None = None, constants: Constants = TUNED
 ) -> tuple[Candidates, Dispersion]:
     """The candidates, and the noise that their residuals show."""
-    fits, count = fit_candidates(family, cells, constants), len(cells.sample.y)
+    fits = fit_candidates(family, cells, constants)
     usable = fits.active & (ladder_of(cells).kind != SATURATED)
-    at_cells = fits.eta[:, :count], fits.influence[:, :count], usable
+    at_cells = fits.fitted, cells.at_cells(fits.influence), usable
     merged = jnp.any(jnp.stack([slices.merged for slices in cells.slices]))
     context = {"merged": merged, "narrowest": cells.narrowest}
     return fits, dispersion.estimate(
@@ -46,17 +47,16 @@ def combine(
     """The weighted average of the candidates, at the nodes of the grid."""
     steps, count, covariates = ladder_of(cells), len(cells.sample.y), len(cells.axes)
     constants = constants if covariates == 1 else constants.for_surfaces()
-    fits = weights.extrapolated(fits, steps, constants.extrapolation)
-    chosen, undersmoothed, freedom = weights.weigh(family, cells.sample, fits, steps, noise.value, constants)
-    se = fits.se * jnp.sqrt(_variance_factor(noise, fits.place[:, 0]))[None]
+    chosen, undersmoothed, freedom = weights.weigh(family, cells, fits, steps, noise.value, constants)
+    se = fits.se * jnp.sqrt(_variance_factor(noise, cells, fits.place[:, 0]))[None]
     values = Average(
         *averaging.average(family, fits.eta, se, chosen, undersmoothed, constants),
         averaging.status_of(chosen, fits.sparse, fits.failed),
     )
     values = misfit.finer_than_cells(family, cells, fits.place[:, 0], values)
 
-    occupied = jnp.sign(cells.sample.weight)
-    shares = jnp.sum(chosen[:, :count] * occupied[None], 1) / occupied.sum()
+    occupied = cells.at_nodes(jnp.sign(cells.sample.weight))
+    shares = jnp.sum(chosen * occupied[None], 1) / occupied.sum()
     least = jnp.stack([0.5 / slices.used.astype(shares.dtype) for slices in cells.slices])[:, None]
     bandwidth = jnp.where(steps.kind[None] == SATURATED, 0, fits.bandwidth)
     typical = jnp.exp(jnp.sum(shares[None] * jnp.log(jnp.clip(bandwidth, least, 3)), 1))
@@ -66,8 +66,6 @@ def combine(
     if covariates == 1:  # the nodes are the cells' centres
         centres = cells.sample.x.high[:, 0]
         nodes = jnp.where(np.arange(count, dtype=np.int32) < used[0], centres, centres[used[0] - 1])[None]
-    else:
-        values = Average(*(each[count:] for each in values))
     values = values._replace(eta=_unblurred(values.eta, nodes, cells))
     grid = Grid(cells.axes, nodes, used, values, fits.unit, jnp.asarray(constants.carry, nodes.dtype))
     return grid, Description(typical * lengths, freedom, noise.value)
@@ -81,13 +79,18 @@ def fit_table(family: Family, cells: Cells, constants: Constants = TUNED) -> tup
     )
 
 
-def _variance_factor(noise: Dispersion, place: Array) -> Array:
+def _variance_factor(noise: Dispersion, cells: Cells, place: Array) -> Array:
     """An estimated dispersion, moved towards that of the cells nearby and widened as Student's t would be."""
-    width = np.full(len(place), NOISE_WIDTH, place.dtype)
-    size = nearby.capacity(width[:, None])
     typical = noise.pearson.sum() / jnp.maximum(noise.expected.sum(), 1e-3)
     pearson, expected = (
-        nearby.nearby(each, place, jnp.asarray(width), size, 1.5)
+        nearby(
+            cells.at_nodes(each),
+            place,
+            [NOISE_WIDTH] * len(place),
+            cells.cyclic,
+            least=NOISE_WIDTH,
+            width=1.5,
+        )
         for each in (noise.pearson / jnp.where(typical > 0, typical, 1), noise.expected)
     )
     local = (pearson + NOISE_PRIOR) / (expected + NOISE_PRIOR)

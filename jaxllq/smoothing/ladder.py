@@ -17,16 +17,16 @@ ROWS_PER_COEFFICIENT = 3  # and narrower ones only while an average window holds
 class Geometry(NamedTuple):
     """Windows are coarser in more covariates, as their cost is a power of these numbers."""
 
-    reach: int  # bins on each side of a knot
+    width: int  # of a window, in bins
     spacing: float  # of the knots, in bandwidths
     widest_spacing: float  # as a share of the axis
     narrowest: tuple[float, ...]  # bandwidth, by the number of covariates along which a window is narrow
 
 
 GEOMETRY = {
-    1: Geometry(8, 0.5, 0.1, (0.0,)),
-    2: Geometry(3, 0.6, 0.25, (1 / 60, 1 / 60)),
-    3: Geometry(2, 0.7, 0.35, (1 / 60, 1 / 15, 1 / 15)),
+    1: Geometry(16, 0.5, 0.1, (0.0,)),
+    2: Geometry(6, 0.6, 0.25, (1 / 60, 1 / 60)),
+    3: Geometry(5, 0.7, 0.35, (1 / 60, 1 / 15, 1 / 15)),
 }
 
 
@@ -39,7 +39,7 @@ class Ladder(NamedTuple):
     rows_needed: np.ndarray  # (candidates,): distinct values for one covariate, and rows for several
     wider: np.ndarray  # (candidates,): the one before in its chain if this is local, and otherwise itself
     chains: np.ndarray  # (chains, levels): candidates from coarse to fine, and then -1
-    cyclic: tuple[bool, ...] = ()  # for each covariate
+    cyclic: tuple[bool, ...]  # for each covariate
 
     def on_knots(self) -> "Ladder":
         """Without the saturated candidate, which is last and needs none."""
@@ -51,11 +51,13 @@ class Ladder(NamedTuple):
             self.rows_needed[kept],
             self.wider[kept],
             self.chains,
+            self.cyclic,
         )
 
 
-def ladder(covariates: int, slices: int, rows: int) -> Ladder:
+def ladder(cyclic: tuple[bool, ...], slices: int, rows: int) -> Ladder:
     """Every candidate that a sample could need if it has at most these numbers of slices and rows."""
+    covariates = len(cyclic)
     everywhere, geometry, quadratic = range(covariates), GEOMETRY[covariates], [2] * covariates
     listed = [
         (kind, [GLOBAL] * covariates, quadratic, 0.0, kind) for kind in (CONSTANT, SHRUNKEN, LINE, QUADRATIC)
@@ -79,8 +81,10 @@ def ladder(covariates: int, slices: int, rows: int) -> Ladder:
         chains[0].append(len(listed))
         listed.append((SATURATED, [1 / slices], [0], 0.0, len(listed)))
     levels = max(map(len, chains))
-    columns = (np.array(column).T for column in zip(*listed, strict=True))
-    return Ladder._make([*columns, np.array([chain + [-1] * (levels - len(chain)) for chain in chains]), ()])
+    kinds, bandwidths, *rest = (np.array(column).T for column in zip(*listed, strict=True))
+    meets_itself = np.outer(cyclic, kinds != CONSTANT) & (bandwidths > 0.5)
+    padded = np.array([chain + [-1] * (levels - len(chain)) for chain in chains])
+    return Ladder._make([kinds, np.where(meets_itself, 0.5, bandwidths), *rest, padded, cyclic])
 
 
 def _rows_needed(h: float, narrow: int, covariates: int) -> float:

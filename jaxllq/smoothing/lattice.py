@@ -5,9 +5,7 @@ finest cells. Each knot thus sees the same number of bins, and the work of all c
 """
 
 import functools
-import itertools
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,16 +13,17 @@ import numpy as np
 from jax import Array
 
 from jaxllq.binning import cell_sums, pool
+from jaxllq.inputs.arrays import take
 from jaxllq.kernels import KERNELS
 from jaxllq.smoothing.axis import Slices
 from jaxllq.smoothing.cells import Cells
-from jaxllq.smoothing.ladder import CONSTANT, GEOMETRY, Geometry, Ladder
+from jaxllq.smoothing.ladder import GEOMETRY, GLOBAL, Geometry, Ladder
 from jaxllq.solver.problem import Position, Sample
 
 LONGEST_GAP = 2.0  # in typical ranges: polynomials see a wider gap as this wide, which keeps them well posed
-SHIFT = (
-    0.381966  # of a spacing: an irrational one keeps evenly spaced values off the edges, where rounding rules
-)
+# The shares of a step that fall beyond the two ends. Irrational ones keep evenly spaced values off the edges,
+# where rounding would rule. The bins at the ends are narrow, as a polynomial is least sure there.
+KNOT_MARGINS, BIN_MARGINS = (0.0381966, 0.02), (0.481966, 0.518034)
 
 
 class Ruler(NamedTuple):
@@ -34,29 +33,29 @@ class Ruler(NamedTuple):
     bandwidth: Array  # (candidates,), in place
     knots: Array  # the slice of each knot
     knot_count: Array  # (candidates,)
-    bin: Array  # of each slice
-    bin_count: Array  # (candidates,)
     left: Array  # the knot at or before each slice
-    along: Array  # how far the slice lies from it to the next
-    place: Array  # of each slice, interpolated between the knots, and so smooth in x
+    in_bins: Array  # each slice's position, whose whole part is its bin
+    bin_count: Array  # (candidates,)
     most_knots: np.ndarray  # (candidates,), static
     most_bins: np.ndarray
 
 
-def ruler(slices: Slices, ladder: Ladder, covariate: int, cyclic: bool, narrowest: Array | None) -> Ruler:
+def ruler(slices: Slices, ladder: Ladder, covariate: int, narrowest: Array | None) -> Ruler:
     """Knots lie on slices that hold rows, with one on each edge of a gap."""
     geometry, size, dtype = GEOMETRY[len(ladder.bandwidth)], len(slices.t), slices.t.dtype
     nominal = ladder.bandwidth[covariate]
-    if cyclic:  # a window must end before it meets itself
-        nominal = np.where(ladder.kind == CONSTANT, nominal, np.minimum(nominal, 0.5))
-    most_knots, most_bins = (np.minimum(count + 2, size) for count in _counts(nominal, geometry))
+    level = (nominal == GLOBAL) & (ladder.degree[covariate] == 0)  # nothing changes along it
+    intervals, bins = _counts(nominal, level, geometry)
+    most_knots, most_bins = np.minimum(intervals + 1, size), np.minimum(bins, size)
     bandwidth = jnp.asarray(nominal, dtype)
     if narrowest is not None:
         bandwidth = jnp.maximum(bandwidth, narrowest / slices.length)
-    intervals, bins = _counts(nominal if narrowest is None else bandwidth, geometry)
+        intervals, bins = map(jnp.minimum, (intervals, bins), _counts(bandwidth, level, geometry))
 
-    index, place = jnp.arange(size, dtype=jnp.int32)[None], slices.place[None]
-    interval = jnp.floor(place * jnp.asarray(intervals, dtype)[:, None] + SHIFT)
+    def in_steps(count: Any, before: float, after: float) -> Array:
+        return slices.place[None] * (jnp.asarray(count, dtype)[:, None] - before - after) + before
+
+    index, interval = jnp.arange(size, dtype=jnp.int32)[None], jnp.floor(in_steps(intervals, *KNOT_MARGINS))
     step = jnp.diff(interval, axis=1, prepend=-1, append=-1)
     is_knot = ((step[:, :-1] > 0) | (step[:, 1:] > 1) | (index == slices.used - 1)) & (index < slices.used)
     left = jnp.cumsum(is_knot, 1, jnp.int32) - 1
@@ -65,44 +64,24 @@ def ruler(slices: Slices, ladder: Ladder, covariate: int, cyclic: bool, narrowes
     )
 
     t = slices.t
-    if not cyclic:
-        excess = jnp.maximum(jnp.diff(t, prepend=t[:1]) - LONGEST_GAP, 0)
-        t = jnp.cumsum(jnp.diff(t, prepend=t[:1]).clip(0, LONGEST_GAP))
-        t = jnp.where(excess.max() > 0, t, slices.t)
-    before, after = (jnp.take_along_axis(knots, left + j, 1, mode="clip") for j in (0, 1))
-    width = t[after] - t[before]
-    along = jnp.where(width > 0, t[None] - t[before], 0) / jnp.where(width > 0, width, 1)
-    smooth_place = slices.place[before] + along * (slices.place[after] - slices.place[before])
+    if not ladder.cyclic[covariate]:
+        gaps = jnp.diff(t, prepend=t[:1])
+        t = jnp.where(gaps.max() > LONGEST_GAP, jnp.cumsum(gaps.clip(0, LONGEST_GAP)), t)
 
-    bins = jnp.asarray(bins, jnp.int32)[:, None]
-    own = bins >= slices.used  # where bins would be finer than slices, each slice is one
-    bin_of = jnp.floor(place * (bins - 1).astype(dtype) + SHIFT).astype(jnp.int32)
-    bin_of, bins = (
-        jnp.where(own, jnp.minimum(index, slices.used - 1), bin_of),
-        jnp.where(own, slices.used, bins),
+    own = jnp.asarray(bins, jnp.int32) >= slices.used  # where bins would be finer, each slice is one
+    in_bins = jnp.where(
+        own[:, None], jnp.minimum(index, slices.used - 1).astype(dtype) + 0.5, in_steps(bins, *BIN_MARGINS)
     )
-    return Ruler(
-        t,
-        bandwidth,
-        knots,
-        left[:, -1] + 1,
-        bin_of,
-        bins[:, 0],
-        left,
-        along,
-        smooth_place,
-        most_knots,
-        most_bins,
-    )
+    bin_count = jnp.where(own, slices.used, jnp.asarray(bins, jnp.int32))
+    return Ruler(t, bandwidth, knots, left[:, -1] + 1, left, in_bins, bin_count, most_knots, most_bins)
 
 
-def _counts(bandwidth: np.ndarray | Array, geometry: Geometry) -> tuple:
+def _counts(bandwidth: Any, level: np.ndarray, geometry: Geometry) -> tuple[Any, Any]:
     """The intervals between knots, and the bins, along a whole axis."""
     xp = bandwidth.__array_namespace__()
     intervals = xp.ceil(1 / xp.minimum(geometry.spacing * bandwidth, geometry.widest_spacing))
-    return intervals.astype(int), xp.maximum(geometry.reach / bandwidth + 1, 2 * geometry.reach + 1).astype(
-        int
-    )
+    bins = xp.maximum(geometry.width / (2 * bandwidth) + 1, geometry.width)
+    return xp.where(level, 1, intervals).astype(np.int32), bins.astype(np.int32)
 
 
 class Packing(NamedTuple):
@@ -131,67 +110,89 @@ def in_polynomial_scale(cells: Cells, rulers: list[Ruler]) -> list[Array]:
     ]
 
 
-def windows(cells: Cells, ladder: Ladder, rulers: list[Ruler]) -> tuple[Sample, Array, Array]:
-    """Each knot's bins, with x as the distance from it; its position; and the variance of x in a bin."""
-    covariates, reach = len(rulers), GEOMETRY[len(rulers)].reach
-    knots, bins = packing([r.most_knots for r in rulers]), packing([r.most_bins for r in rulers])
+class Bins(NamedTuple):
+    """Those of every bandwidth, end to end. The widest come first."""
+
+    y: Array
+    weight: Array
+    t: list[Array]  # of the centre, along each covariate
+    place: list[Array]
+    blur: list[Array]  # the variance of t within it, times its weight
+
+
+class Knot(NamedTuple):
+    """One knot along one covariate."""
+
+    t: Array
+    place: Array
+    bandwidth: Array
+    first: Array  # of the bins in its window
+    bins: Array  # how many lie along the whole axis, or 0 if the knot is not in use
+    stride: Array  # between them in `Bins`
+    origin: Array  # of its candidate's bins there
+
+
+def bins_and_knots(cells: Cells, ladder: Ladder, rulers: list[Ruler]) -> tuple[Bins, list[Knot]]:
+    """Candidates of the same bandwidths share their bins."""
+    covariates, width = len(rulers), GEOMETRY[len(rulers)].width
+    _, distinct, scale = np.unique(-ladder.bandwidth, True, True, axis=1)
+    knots, bins = packing([r.most_knots for r in rulers]), packing([r.most_bins[distinct] for r in rulers])
     places = [slices.place[i] for slices, i in zip(cells.slices, cells.index, strict=True)]
     x = Position(jnp.stack(in_polynomial_scale(cells, rulers) + places, 1))
     rows = Sample(x, cells.sample.y, cells.sample.weight, cells.sample.frequency, None)
+    whole = [ruler.in_bins[distinct].astype(jnp.int32) for ruler in rulers]
     bin_of = bins.first[:, None] + sum(
-        ruler.bin[:, i] * stride[:, None]
-        for ruler, i, stride in zip(rulers, cells.index, bins.strides, strict=True)
+        (each if covariates == 1 else each[:, i]) * stride[:, None]
+        for each, i, stride in zip(whole, cells.index, bins.strides, strict=True)
     )
-    repeated = jax.tree.map(lambda column: jnp.concatenate([column] * len(ladder.kind)), rows)
-    pooled = pool(repeated, bin_of.ravel(), len(bins.owner), refined=False)
+    repeated, bin_of = (
+        jax.tree.map(lambda column: jnp.concatenate([column] * len(distinct)), rows),
+        bin_of.ravel(),
+    )
+    pooled = pool(repeated, bin_of, len(bins.owner), refined=False)
+    centres = list(pooled.x.high.T)
+    blur = [
+        cell_sums(bin_of, len(bins.owner))(repeated.weight * (t - take(centre, bin_of)) ** 2)
+        for t, centre in zip(repeated.x.high.T[:covariates], centres, strict=False)
+    ]
 
-    # The arrays below are (knots, bins in a window).
-    owner, offsets = (
-        knots.owner,
-        np.indices([2 * reach + 1] * covariates, np.int32).reshape(covariates, 1, -1),
+    def along(j: int) -> Knot:
+        ruler, owner, shared = rulers[j], knots.owner, scale.ravel()[knots.owner]
+        at, count = ruler.knots[owner, knots.position[j]], ruler.bin_count[owner]
+        first = jnp.floor(ruler.in_bins[owner, at] + (1 - width) / 2).astype(jnp.int32)
+        if not ladder.cyclic[j]:
+            first = jnp.maximum(jnp.minimum(first, count - width), 0)
+        count = jnp.where(knots.position[j] < ruler.knot_count[owner], count, 0)
+        layout = (jnp.asarray(each[shared]) for each in (bins.strides[j], bins.first))
+        return Knot(ruler.t[at], cells.slices[j].place[at], ruler.bandwidth[owner], first, count, *layout)
+
+    return (
+        Bins(pooled.y, pooled.weight, centres[:covariates], centres[covariates:], blur),
+        [along(j) for j in range(covariates)],
     )
-    slices_at = [ruler.knots[owner, index] for ruler, index in zip(rulers, knots.position, strict=True)]
-    chosen, seen = jnp.asarray(bins.first[owner, None]), jnp.ones((1, 1), bool)
-    for j, ruler in enumerate(rulers):
-        centre, count = ruler.bin[owner, slices_at[j]][:, None], ruler.bin_count[owner, None]
-        if cells.axes[j].period is None:
-            index = jnp.maximum(jnp.minimum(centre - reach, count - 2 * reach - 1), 0) + offsets[j]
-            inside = index < count
-        else:
-            index, inside = (centre - jnp.minimum(reach, count // 2) + offsets[j]) % count, offsets[j] < count
-        chosen += jnp.minimum(index, count - 1) * bins.strides[j][owner, None]
-        seen &= inside & (knots.position[j] < ruler.knot_count[owner])[:, None]
+
+
+def window(bins: Bins, cyclic: tuple[bool, ...], knot: list[Knot]) -> tuple[Sample, list[Array]]:
+    """One knot's bins, with x as the distance from it, and the mean variance of x within them."""
+    offsets = np.indices([GEOMETRY[len(knot)].width] * len(knot), np.int32).reshape(len(knot), -1)
+    chosen, seen = knot[0].origin, jnp.array(True)
+    for along, offset, turns in zip(knot, offsets, cyclic, strict=True):
+        index, count = along.first + offset, jnp.maximum(along.bins, 1)
+        chosen += along.stride * (index % count if turns else jnp.minimum(index, count - 1))
+        seen &= offset < along.bins
 
     def taken(column: Array) -> Array:
-        return column.at[chosen].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return take(column, chosen)
 
-    def variance(j: int) -> Array:
-        """Within each bin, times its weight."""
-        squares = repeated.weight * (repeated.x.high[:, j] - pooled.x.high[:, j][bin_of.ravel()]) ** 2
-        return cell_sums(bin_of.ravel(), squares, len(bins.owner))
-
-    weight, distances, kernels = jnp.where(seen, taken(pooled.weight), 0), [], []
-    for j, (ruler, slices, at) in enumerate(zip(rulers, cells.slices, slices_at, strict=True)):
-        distance = taken(pooled.x.high[:, j]) - ruler.t[at][:, None]
-        apart = taken(pooled.x.high[:, covariates + j]) - slices.place[at][:, None]
-        if cells.axes[j].period is not None:
-            turns = jnp.round(apart)
-            distance, apart = distance - turns, apart - turns
-        kernels.append(KERNELS["tricube"](apart / ruler.bandwidth[owner, None]))
+    weight, distances, kernels = jnp.where(seen, taken(bins.weight), 0), [], []
+    for along, t, place, turns in zip(knot, bins.t, bins.place, cyclic, strict=True):
+        distance, apart = taken(t) - along.t, taken(place) - along.place
+        if turns:
+            distance, apart = distance - jnp.round(apart), apart - jnp.round(apart)
+        kernels.append(KERNELS["tricube"](apart * (1 / along.bandwidth)))
         distances.append(distance)
     kernel = jnp.where(weight > 0, functools.reduce(jnp.multiply, kernels), 0)
     x = Position(jnp.stack([jnp.where(kernel > 0, distance, 0) for distance in distances], -1))
-    total = jnp.maximum(jnp.sum(kernel * weight, 1), 1e-30)
-    blur = jnp.stack([jnp.sum(kernel * taken(variance(j)), 1) / total for j in range(covariates)])
-    positions = jnp.stack([ruler.t[at] for ruler, at in zip(rulers, slices_at, strict=True)], 1)
-    return Sample(x, taken(pooled.y), weight, jnp.sign(weight), None, kernel=kernel), positions, blur
-
-
-def corners(
-    first: Array, strides: Array, left: list[Array], along: list[Array]
-) -> Iterator[tuple[Array, Array]]:
-    """The entries of one packed grid that surround each point, with the weights that interpolate them."""
-    for corner in itertools.product((0, 1), repeat=len(left)):
-        index = first + sum((i + up) * stride for i, up, stride in zip(left, corner, strides, strict=True))
-        shares = (share if up else 1 - share for share, up in zip(along, corner, strict=True))
-        yield index, functools.reduce(jnp.multiply, shares)
+    total = jnp.maximum(jnp.sum(kernel * weight), 1e-30)
+    blur = [jnp.sum(kernel * taken(each)) / total for each in bins.blur]
+    return Sample(x, taken(bins.y), weight, jnp.sign(weight), None, kernel=kernel), blur

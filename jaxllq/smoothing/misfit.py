@@ -9,10 +9,10 @@ from jax import Array, lax
 
 from jaxllq.families import Family
 from jaxllq.isotonic import increasing_fit
-from jaxllq.smoothing import nearby
 from jaxllq.smoothing.averaging import Average
 from jaxllq.smoothing.cells import Cells
 from jaxllq.smoothing.grid import Grid
+from jaxllq.smoothing.nearby import nearby
 from jaxllq.solver.status import Status
 from jaxllq.solver.variance import Z95
 
@@ -37,15 +37,12 @@ def finer_than_cells(family: Family, cells: Cells, place: Array, values: Average
     tied = jnp.maximum(1 - pairs / jnp.maximum(freedom, 1), 0)
     scale = jnp.maximum(jnp.max(sample.weight * sample.scatter), 1e-30)
     variance = (per_pair * error / scale) ** 2 + (tied * within / scale) ** 2
-    columns = jnp.stack([excess / scale, variance, sample.weight])
+    columns = cells.at_nodes(jnp.stack([excess / scale, variance, sample.weight]))
 
-    size = len(cells.slices[0].t)
-    widths = np.outer(np.minimum(np.array(SLICES_POOLED) / size, 0.5), np.ones(len(place))).astype(
-        place.dtype
-    )
+    widths = np.minimum(np.array(SLICES_POOLED) / cells.size, 0.5).astype(place.dtype)
 
     def sums(width: Array, column: Array) -> Array:
-        return nearby.nearby(column, place, width, nearby.capacity(widths.T), 0.5)
+        return nearby(column, place, [width] * len(place), cells.cyclic, least=widths.min(), width=0.5)
 
     excess, variance, weight = jax.vmap(jax.vmap(sums, (0, None)), (None, 0))(jnp.asarray(widths), columns)
     clear = excess > CLEAR * jnp.sqrt(variance + 1e-10)
@@ -56,8 +53,7 @@ def finer_than_cells(family: Family, cells: Cells, place: Array, values: Average
 
 def _trend(cells: Cells, mean: Array) -> Array:
     """The most variance that the fitted slope could put into each cell."""
-    covariates, size = len(cells.axes), len(cells.slices[0].t)
-    nodes, index = mean[-(size**covariates) :].reshape([size] * covariates), tuple(cells.index)
+    nodes, index = mean.reshape([cells.size] * len(cells.axes)), tuple(cells.index)
     total = jnp.zeros_like(cells.sample.y)
     for j, slices in enumerate(cells.slices):
         beside = (

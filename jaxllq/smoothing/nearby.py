@@ -1,57 +1,58 @@
-"""Sums over the cells near each point, at a cost that is linear in the cells at any bandwidth."""
+"""Sums over the nodes near each node, at a cost that is linear in the nodes at any bandwidth."""
 
 import functools
-import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxllq.smoothing.lattice import corners
+from jaxllq.inputs.arrays import take
 
-SPACING = 0.4  # in bandwidths, of the nodes on which the values are gathered
-TAPS = 3  # nodes on each side that a Gaussian weight reaches
-
-
-def capacity(bandwidths: np.ndarray) -> int:
-    """The most nodes that any of these bandwidths, (d, k), needs."""
-    return int(np.prod(np.floor(1 / (SPACING * bandwidths)) + 3 + TAPS, 0).max())
+SPACING = 0.4  # in bandwidths, of the stations at which the values are gathered
+TAPS = 3  # stations on each side that a Gaussian weight reaches
 
 
-def nearby(values: Array, place: Array, bandwidth: Array, size: int, width: Any) -> Array:
-    """At each point, about Σ values × exp(-(distance / width)² / 2), with the width in spacings.
+def nearby(
+    values: Array, place: Array, bandwidth: Any, cyclic: Sequence[bool], *, least: float, width: Any
+) -> Array:
+    """At each node, about Σ values × exp(-(distance / width)² / 2), one covariate at a time.
 
-    `place` is (d, points), from 0 to 1, and the `values` belong to its first points.
+    Args:
+        values: At the nodes of the grid, flattened.
+        place: Of the nodes along each covariate, `(d, size)`, from 0 to 1.
+        bandwidth: For each covariate.
+        cyclic: Likewise.
+        least: A static bound on the bandwidths.
+        width: In units of `SPACING` bandwidths.
     """
-    scaled = [along / (SPACING * h) for along, h in zip(place, bandwidth, strict=True)]
-    left = [jnp.floor(along).astype(jnp.int32) for along in scaled]
-    lengths = (1 / (SPACING * bandwidth)).astype(jnp.int32) + 2 + TAPS  # the margin keeps lines apart
-    strides = [math.prod(lengths[j + 1 :]) for j in range(len(place))]
-    along = [whole - jnp.floor(whole) for whole in scaled]
-    around = list(corners(0, strides, left, along))  # type: ignore[arg-type]
+    table, stations = values.reshape([place.shape[1]] * len(place)), int(1 / (SPACING * least)) + 3
+    for j, turns in enumerate(cyclic):
+        summed = _along(table, place[j], 1 / (SPACING * bandwidth[j]), stations, width, turns)
+        table = jnp.moveaxis(summed, 0, -1)
+    return table.ravel()
 
-    count, gathered = len(values), jnp.zeros(size, values.dtype)
+
+def _along(table: Array, place: Array, intervals: Any, stations: int, width: Any, cyclic: bool) -> Array:
+    """Along the first axis."""
+    intervals = jnp.ceil(intervals) if cyclic else intervals
+    scaled = place * intervals
+    left, along = jnp.floor(scaled).astype(jnp.int32), jnp.expand_dims(scaled % 1, range(1, table.ndim))
+    around = [(left, 1 - along), (left + 1, along)]
+    if cyclic:
+        around = [(index % intervals.astype(jnp.int32), share) for index, share in around]
+
+    gathered = jnp.zeros((stations + 2 * TAPS, *table.shape[1:]), table.dtype)
     for index, share in around:
-        gathered = gathered.at[index[:count]].add(share[:count] * values, mode="promise_in_bounds")
-    for stride in strides:
-        margin = TAPS * (stride if isinstance(stride, int) else size // (2 + TAPS))
-        padded, taps = jnp.pad(gathered, margin), range(-TAPS, TAPS + 1)
-        shifted = [lax.dynamic_slice_in_dim(padded, margin + j * stride, size) for j in taps]
-        gathered = functools.reduce(
-            jnp.add, (jnp.exp(-0.5 * (j / width) ** 2) * each for j, each in zip(taps, shifted, strict=True))
+        gathered = gathered.at[index + TAPS].add(
+            share * table, mode="promise_in_bounds", wrap_negative_indices=False
         )
-    return functools.reduce(
-        jnp.add, (share * gathered.at[index].get(mode="promise_in_bounds") for index, share in around)
+    if cyclic:
+        steps = np.arange(-TAPS, stations + TAPS, dtype=np.int32)
+        gathered = gathered[steps % intervals.astype(jnp.int32) + TAPS]
+    taps = (
+        jnp.exp(-0.5 * ((j - TAPS) / width) ** 2) * gathered[j : j + stations] for j in range(2 * TAPS + 1)
     )
-
-
-def nearby_on_cycles(values: Array, place: Array, cyclic: tuple[bool, ...], *more: Any) -> Array:
-    """`nearby`, with no seam where a cycle was cut: there it passes over to sums that are cut elsewhere."""
-    if not any(cyclic):
-        return nearby(values, place, *more)
-    turned = jnp.stack(
-        [(along + 0.5) % 1 if turns else along for along, turns in zip(place, cyclic, strict=True)]
-    )
-    inside = jnp.prod(jnp.sin(np.pi * place[np.flatnonzero(cyclic)]) ** 2, 0)
-    return inside * nearby(values, place, *more) + (1 - inside) * nearby(values, turned, *more)
+    summed = functools.reduce(jnp.add, taps)
+    return functools.reduce(jnp.add, (share * take(summed, index) for index, share in around))

@@ -88,7 +88,7 @@ def fit_scattered(
     noise = dispersion.estimate(
         family, rows, overall.dispersion, (fits.eta, fits.influence, usable), grouped=grouped
     )
-    half_deviance, leverage = weights.losses(family, scored, fits.eta, fits.influence, noise.value, TUNED)
+    half_deviance, leverage = weights.losses(family, scored, fits.eta, fits.influence, noise.value)
     penalties = np.array([[TUNED.whole_penalty], [TUNED.whole_penalty / 2]], dtype)
     shares = jax.nn.softmax(
         -TUNED.fixed_temper * (half_deviance.sum(1)[None] + penalties * leverage.sum(1)[None]), 1
