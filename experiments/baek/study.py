@@ -9,7 +9,7 @@ from scipy import stats
 import jaxllq
 from experiments.baek import theory
 from experiments.baek.theory import centres, probabilities
-from experiments.measure import HERE, markdown, run_r
+from experiments.measure import HERE, kept_r, markdown
 
 K, TOTALS, SAMPLES = 60, (30, 45, 120, 300), 200
 normal = stats.norm.pdf
@@ -44,7 +44,7 @@ def rivals():
         for i, (name, density) in enumerate(DENSITIES.items()):
             p = probabilities(density, K)
             tables = np.random.default_rng([i, n]).multinomial(n, p, SAMPLES).astype(np.float32)
-            locfit = np.array(run_r("baek/locfit.R", x=centres(K), tables=tables), float)
+            locfit = np.array(kept_r("baek/locfit.R", x=centres(K), tables=tables), float)
             estimates = (
                 default(tables),
                 tables / n,

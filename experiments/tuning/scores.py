@@ -90,7 +90,9 @@ def scores(constants, group, case):
         width = family.mean(
             eta + jnp.minimum(above, 3) if family.link.overflows else eta + above
         ) - family.mean(eta - below)
-        return jnp.mean((family.mean(eta) - truth) ** 2), width.mean(), jax.nn.sigmoid(25 * outside).mean()
+        mean = family.mean(eta)
+        mean *= truth.sum() / mean.sum() if group.kind == "tables" else 1  # as their total is known
+        return jnp.mean((mean - truth) ** 2), width.mean(), jax.nn.sigmoid(25 * outside).mean()
 
     error, width, missed = (each.mean() for each in jax.lax.map(one, replicates))
     return jnp.stack([jnp.log(error + 1e-20), jnp.log(width + 1e-20), missed])

@@ -37,7 +37,9 @@ POSITIVE = {  # where each starts; these are fitted as logarithms
     "power_away": 0.7,
     "surface_finer": 0.3,
     "surface_variance": 1,
-    "carry": 0.3,
+    "carry": 0.8,
+    "carry_distance": 0.2,
+    "carry_caution": 0.4,
     "table_ridge": 0.15,
     "surface_penalty": 1,
 }

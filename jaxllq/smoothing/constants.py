@@ -48,12 +48,18 @@ class Constants(NamedTuple):
     surface_variance: Any
     # Beyond the data.
     carry: Any
+    carry_distance: Any
+    carry_caution: Any
     # How a table differs from a curve: it is seldom flat or straight.
     table_ridge: Any
     table_odds: Any
     # How a surface does: its candidates have more bias for their variance.
     surface_penalty: Any
     surface_odds: Any
+
+    @property
+    def beyond(self) -> tuple[Any, Any, Any]:
+        return self.carry, self.carry_distance, self.carry_caution
 
     def for_surfaces(self) -> "Constants":
         return self._replace(

@@ -67,7 +67,7 @@ def combine(
         centres = cells.sample.x.high[:, 0]
         nodes = jnp.where(np.arange(count, dtype=np.int32) < used[0], centres, centres[used[0] - 1])[None]
     values = values._replace(eta=_unblurred(values.eta, nodes, cells))
-    grid = Grid(cells.axes, nodes, used, values, fits.unit, jnp.asarray(constants.carry, nodes.dtype))
+    grid = Grid(cells.axes, nodes, used, values, fits.unit, jnp.asarray(constants.beyond, nodes.dtype))
     return grid, Description(typical * lengths, freedom, noise.value)
 
 

@@ -17,6 +17,7 @@ from jaxllq.solver.problem import Position
 from jaxllq.solver.status import Status
 
 EDGE = 0.1  # of the typical range: the trend at an end is measured over it, and further out is SPARSE
+BASELINE = 0.26  # of an interval: the least distance over which the slope at each of its ends is measured
 WIDE = 0.25  # likewise: inside a gap this wide, an estimate that rests mostly on its shape is SPARSE
 
 
@@ -30,7 +31,7 @@ class Grid:
     used: Array  # (d,)
     values: Average  # (size ** d,)
     unit: Array  # of eta
-    carry: Array  # the most that eta goes on changing beyond the data, in its unit
+    carry: Array  # the constants that say how far a trend goes on beyond the data
     monotone: str | None = dataclasses.field(default=None, metadata=STATIC)
 
     def evaluate(self, at: Position) -> Average:
@@ -43,8 +44,13 @@ class Grid:
         outward = jnp.clip((t - edge) / jnp.where(distance > 0, distance, 1)[None], -1, 1)
         both = jax.vmap(self.within)(jnp.stack([edge, edge - base * outward]))
         inside = jax.tree.map(lambda pair: pair[0], both)
-        trend = (inside.eta - both.eta[1]) * distance / jnp.maximum(jnp.max(base * jnp.abs(outward), 0), 1e-6)
-        return beyond_the_data(inside, trend, distance, self.unit, self.carry)
+        change = inside.eta - both.eta[1]
+        slope = change / jnp.maximum(jnp.max(base * jnp.abs(outward), 0), 1e-6)
+
+        most, furthest, caution = self.carry
+        believed = 1 - 1 / (1 + jnp.clip(change / inside.se, -1e3, 1e3) ** 2 / caution)
+        carried = _levelled(believed * slope * _levelled(distance, furthest), most * self.unit)
+        return beyond_the_data(inside, slope * distance, carried, distance, self.unit)
 
     def within(self, t: Array) -> Average:
         """At points of shape (d, m) that lie between the first node and the last."""
@@ -78,18 +84,29 @@ class Grid:
 
     def _around(self, covariate: int, t: Array) -> tuple[Array, Array, Array]:
         """The indices and positions of two nodes on each side, and how far `t` is between the inner two."""
-        nodes, used = self.nodes[covariate], self.used[covariate]
-        index = (
-            jnp.minimum(search(nodes, t, "right").astype(jnp.int32), used)[None]
-            + np.arange(-2, 2, dtype=np.int32)[:, None]
+        nodes, used, cyclic = (
+            self.nodes[covariate],
+            self.used[covariate],
+            self.axes[covariate].period is not None,
         )
-        if self.axes[covariate].period is None:
-            index = jnp.clip(index - (index[2] == used).astype(jnp.int32)[None], 0, used - 1)
-            place = nodes[index]
-        else:
-            place, index = nodes[index % used] + (index // used).astype(t.dtype), index % used
-        width = place[2] - place[1]
-        return index, place, jnp.where(width > 0, t - place[1], 0) / jnp.where(width > 0, width, 1)
+
+        def before(t: Array) -> Array:
+            """The last node at or before `t`. On a cycle, the count runs on from turn to turn."""
+            turns = jnp.floor(t) if cyclic else jnp.zeros_like(t)
+            found = jnp.minimum(search(nodes, t - turns, "right").astype(jnp.int32), used)
+            return found - 1 + used * turns.astype(jnp.int32)
+
+        def position(index: Array) -> Array:
+            turns = index // used if cyclic else jnp.zeros_like(index)
+            return nodes[jnp.clip(index - used * turns, 0, used - 1)] + turns.astype(t.dtype)
+
+        left = before(t) if cyclic else jnp.minimum(before(t), used - 2)
+        start, stop = position(left), position(left + 1)
+        width = stop - start
+        low, high = before(jnp.stack([start - BASELINE * width, stop + BASELINE * width]))
+        index = jnp.stack([jnp.minimum(low, left - 1), left, left + 1, jnp.maximum(high, left + 1) + 1])
+        along = jnp.where(width > 0, t - start, 0) / jnp.where(width > 0, width, 1)
+        return index % used if cyclic else jnp.clip(index, 0, used - 1), position(index), along
 
 
 def _cubic(place: Array, values: Array, along: Array, monotone: bool) -> tuple[Array, Array]:
@@ -104,7 +121,7 @@ def _cubic(place: Array, values: Array, along: Array, monotone: bool) -> tuple[A
     def bend(change: Array, span: Array) -> Array:
         """How much more the parabola through an outer node would rise at its inner node than the chord."""
         # A slope measured over a short interval is not carried across a long one.
-        reach = jnp.maximum(span, jnp.maximum(width / 100, 1e-20))
+        reach = jnp.maximum(span, jnp.maximum(width * BASELINE, 1e-20))
         excess = (change * width - rise * span) / reach * (width / (width + reach))
         return jnp.where(span > 0, excess, 0)
 
@@ -130,9 +147,12 @@ def to_edge(t: Array, low: Array, high: Array) -> tuple[Array, Array]:
     return edge, jnp.minimum(jnp.abs(t - edge).max(0), 1e6)
 
 
-def beyond_the_data(edge: Average, trend: Array, distance: Array, unit: Array, carry: Array) -> Average:
-    """At a `distance` from the data's `edge`, over which their trend would change eta by `trend`."""
-    carried = carry * unit * jnp.tanh(trend / (carry * unit))
+def _levelled(value: Array, limit: Array) -> Array:
+    return limit * jnp.tanh(value / limit)
+
+
+def beyond_the_data(edge: Average, trend: Array, carried: Array, distance: Array, unit: Array) -> Average:
+    """At a `distance` from the data's `edge`, where their `trend` would change eta, and part is `carried`."""
     unknown = (trend - carried) ** 2 + (4 * distance * edge.se) ** 2 + (distance * unit) ** 2
     status = jnp.where(distance > EDGE, int(Status.SPARSE), edge.status)
     return Average(

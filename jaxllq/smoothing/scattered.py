@@ -61,7 +61,7 @@ class Scattered(NamedTuple):
             for flag in (fits.status != int(Status.OK), fits.status == int(Status.NOT_CONVERGED))
         )
         inside = Average(*values, averaging.status_of(chosen, sparse, failed))
-        return beyond_the_data(inside, 0 * distance, distance, self.unit, jnp.asarray(TUNED.carry, t.dtype))
+        return beyond_the_data(inside, 0 * distance, 0 * distance, distance, self.unit)
 
 
 def fit_scattered(
