@@ -40,14 +40,15 @@ POSITIVE = {  # where each starts; these are fitted as logarithms
     "carry": 0.8,
     "carry_distance": 0.2,
     "carry_caution": 0.4,
-    "table_ridge": 0.15,
+    "table_penalty": 1.5,
+    "table_strength": 1,
+    "table_temper": 0.8,
     "surface_penalty": 1,
 }
 SIGNED = {  # any other starts at 0
     "ridge_fading": -0.5,
     "ridge_per_level": -0.6,
     "ridge_per_signal": 1.2,
-    "past_constant": 6,
     "past_shrunken": 2,
     "past_line": 2,
     "past_quadratic": 3,
@@ -57,6 +58,7 @@ SIGNED = {  # any other starts at 0
     "undersmoothing": 0.8,
     "bias_shift": 1.3,
     "table_odds": 1.5,
+    "table_prior": 1,
 }
 START = np.array(
     [np.log(POSITIVE[n]) if n in POSITIVE else SIGNED.get(n, 0) for n in Constants._fields], "float32"

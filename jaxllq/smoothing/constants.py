@@ -26,7 +26,6 @@ class Constants(NamedTuple):
     # The log odds of going on to a finer candidate.
     near_weight: Any
     near_width: Any
-    past_constant: Any
     past_shrunken: Any
     past_line: Any
     past_quadratic: Any
@@ -34,6 +33,7 @@ class Constants(NamedTuple):
     variance_weight: Any
     # The share of weights that are the same everywhere.
     fixed_temper: Any
+    fixed_prior: Any
     fixed_odds: Any
     fixed_weight: Any
     fixed_optimism: Any
@@ -51,11 +51,13 @@ class Constants(NamedTuple):
     carry_distance: Any
     carry_caution: Any
     # How a table differs from a curve: it is seldom flat or straight.
-    table_ridge: Any
+    table_penalty: Any
+    table_strength: Any
     table_odds: Any
+    table_prior: Any
+    table_temper: Any
     # How a surface does: its candidates have more bias for their variance.
     surface_penalty: Any
-    surface_odds: Any
 
     @property
     def beyond(self) -> tuple[Any, Any, Any]:
@@ -63,7 +65,6 @@ class Constants(NamedTuple):
 
     def for_surfaces(self) -> "Constants":
         return self._replace(
-            fixed_odds=self.fixed_odds + self.surface_odds,
             **{name: getattr(self, name) * self.surface_penalty for name in ("penalty", "whole_penalty")},
             **{
                 name: getattr(self, name) * self.surface_variance
@@ -72,10 +73,17 @@ class Constants(NamedTuple):
         )
 
     def for_tables(self) -> "Constants":
-        ridges = ("quadratic_ridge", "slope_ridge", "curvature_ridge")
+        unused = ("quadratic_ridge", "slope_ridge", "curvature_ridge", "variance_weight")
         return self._replace(
-            **{name: getattr(self, name) * self.table_ridge for name in ridges},
-            **{name: getattr(self, name) + self.table_odds for name in ("past_constant", "past_shrunken")},
+            **dict.fromkeys(unused, 0.0),
+            **{
+                name: getattr(self, name) + self.table_odds
+                for name in ("past_shrunken", "past_line", "past_quadratic")
+            },
+            strength=self.table_strength,
+            fixed_prior=self.table_prior,
+            fixed_temper=self.table_temper,
+            whole_penalty=self.table_penalty,
         )
 
 

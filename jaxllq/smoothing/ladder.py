@@ -31,7 +31,7 @@ GEOMETRY = {
 
 
 class Ladder(NamedTuple):
-    """A chain runs from the global candidates to windows that are narrow along some of the covariates."""
+    """A chain runs from the shrunken line to windows that are narrow along some of the covariates."""
 
     kind: np.ndarray  # (candidates,)
     bandwidth: np.ndarray  # (d, candidates), as a share of each axis
@@ -67,7 +67,7 @@ def ladder(cyclic: tuple[bool, ...], slices: int, rows: int) -> Ladder:
         # The other covariates enter linearly. One of two may also have no effect.
         others = (1, 0) if (covariates, count) == (2, 1) else (1,)
         for narrow, other in itertools.product(itertools.combinations(everywhere, count), others):
-            chain, degree = [*range(LOCAL)], [2 if j in narrow else other for j in everywhere]
+            chain, degree = [*range(SHRUNKEN, LOCAL)], [2 if j in narrow else other for j in everywhere]
             for level in itertools.count():
                 h = WIDEST / RATIO**level
                 needed = VALUES_PER_SIDE / h if covariates == 1 else _rows_needed(h, count, covariates)

@@ -78,7 +78,7 @@ def _varying(
 ) -> tuple[list[Array], Array]:
     """Both sets of weights from the recursion along each chain, and the total loss that they reach."""
     least = steps.on_knots().bandwidth.min().item()
-    past = [c.past_constant, c.past_shrunken, c.past_line, c.past_quadratic, c.past_local, 0]
+    past = [0, c.past_shrunken, c.past_line, c.past_quadratic, c.past_local, 0]
     prior = jnp.array(past, loss.dtype)[steps.kind]  # the log odds of going on, before the gains are seen
 
     def coarser(finer: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], Array]:
@@ -109,9 +109,8 @@ def _fixed(fits: Candidates, evidence: _Evidence, c: Constants) -> list[Array]:
     """Both sets of weights from the total losses. Where one bandwidth suits the curve, they do better."""
     half_deviance, freedom = (each.sum(1, keepdims=True) for each in evidence[:2])
     total = half_deviance + c.whole_penalty * freedom
-    log_weights = (
-        jnp.where(fits.active[:, None], -c.fixed_temper * (total - total.min()), -jnp.inf) - evidence.obstacle
-    )
+    merit = c.fixed_prior * jnp.log1p(freedom) - c.fixed_temper * (total - total.min())
+    log_weights = jnp.where(fits.active[:, None], merit, -jnp.inf) - evidence.obstacle
     plain = jnp.exp(jnp.maximum(log_weights - lax.stop_gradient(log_weights.max(0, keepdims=True)), -SURE))
     plain = jnp.where(log_weights > -jnp.inf, plain, 0)
     finer = plain * (1 + freedom) ** (c.undersmoothing / math.log(RATIO))
@@ -137,7 +136,7 @@ def _stick_breaking(odds: Array, shares: Array, steps: Ladder) -> Array:
     start = jnp.broadcast_to(shares[:, None], odds[:, 0].shape)
     weights = lax.scan(level, start, jax.nn.sigmoid(odds).swapaxes(0, 1))[1]
     if len(steps.chains) == 1:
-        return weights[:, 0]
+        return jnp.pad(weights[:, 0], [(1, 0), (0, 0)])  # the constant is in no chain
     return jax.ops.segment_sum(
         weights.reshape(steps.chains.size, -1), steps.chains.T.ravel(), len(steps.kind)
     )
