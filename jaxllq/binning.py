@@ -4,7 +4,6 @@ Where the log-likelihood is linear in y, one row with a cell's total size and me
 likelihood of all the rows in it. Any other family pools `Sample.linearised`, anew at each pass.
 """
 
-import bisect
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxllq.families import Family
-from jaxllq.inputs.arrays import as_position, cast, is_traced, keep, namespace
+from jaxllq.inputs.arrays import as_position, cast, is_traced, keep, namespace, whole
 from jaxllq.solver.problem import Position, Sample
 
 _BUCKET = 1024  # rows that are added up at a time when traced, as a longer float32 sum loses digits
@@ -114,12 +113,6 @@ def can_pool(family: Family, sample: Sample) -> bool:
     return family.poolable and plain and sample.group is None and sample.multiplier is None
 
 
-def whole(x: Position) -> Any:
-    """Both parts together, in float64 if they are concrete."""
-    high = x.high.astype(float, copy=False) if namespace(x.high) is np else x.high
-    return high if x.low is None else high + x.low
-
-
 def exact(x: Position) -> Any:
     """One covariate as a vector."""
     return whole(x)[:, 0]
@@ -159,25 +152,3 @@ def _shared(family: Family, sample: Sample, cell: Any, along: Any, nodes: Any) -
     along = cast(along, sample.y.dtype) if is_traced(sample, along) else along
     scatter = family.dispersion_rule.reads_scatter
     return pool(sample, cell, len(nodes), scatter=scatter, onward=along, at=nodes[:, None])
-
-
-def boxed(sample: Sample, most: int) -> Sample:
-    """Concrete rows pooled in the finest grid, over x and any offset, that fills at most `most` boxes."""
-    rows = jax.tree.map(lambda column: column[sample.weight > 0], sample)
-    columns = [*whole(rows.x).T] + ([] if rows.offset is None else [rows.offset])
-    places = np.array([_place(column) for column in columns])
-
-    def boxes(count: int) -> np.ndarray:
-        return np.ravel_multi_index(tuple((places * count).astype(int)), [count] * len(columns))
-
-    counts = range(1, min(most, int(2 ** (60 / len(columns)))) + 1)
-    count = bisect.bisect_right(counts, most, key=lambda count: len(np.unique(boxes(count))))
-    used, box = np.unique(boxes(count), return_inverse=True)
-    return pool(rows, box, len(used), scatter=True)
-
-
-def _place(column: np.ndarray) -> np.ndarray:
-    """From 0 to just under 1: mostly a value's rank, and partly its distance along the range."""
-    values = np.unique(np.r_[column[:: 1 + len(column) // 2000], column.min(), column.max()])
-    by_rank = np.interp(column, values, np.linspace(0, 1, len(values)))
-    return (3 * by_rank + (column - values[0]) / (np.ptp(values) or 1)) / (4 + 1e-6)

@@ -17,7 +17,7 @@ from tqdm import trange
 from experiments.tuning.scores import GROUPS, batch, scores
 from jaxllq.smoothing.constants import STORED, Constants
 
-SEED, STEPS, RATE = 0, 500, 0.03
+SEED, STEPS, RATE = 0, 600, 0.03
 POSITIVE = {  # where each starts; these are fitted as logarithms
     "strength": 1.5,
     "shrunken_ridge": 4,
@@ -25,7 +25,7 @@ POSITIVE = {  # where each starts; these are fitted as logarithms
     "quadratic_ridge": 0.8,
     "slope_ridge": 0.5,
     "curvature_ridge": 0.25,
-    "penalty": 2.7,
+    "penalty": 2.5,
     "whole_penalty": 1.3,
     "near_weight": 1.3,
     "near_width": 0.7,
@@ -80,7 +80,7 @@ def gradient(free, group, cases):
             error, width, missed = scores(
                 constants([*map(choose, OF_INTERVAL, interval, estimate)]), group, case
             )
-            return error, (group.kind != "tables") * (width + 1.2 * missed + 24 * missed**2)
+            return error, (group.kind != "tables") * (width + 1.2 * missed + 34 * missed**2)
 
         _, back = jax.vjp(losses, free, free)
         parts = back((1.0, 0.0))[0], back((0.0, 1.0))[1]

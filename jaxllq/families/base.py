@@ -133,6 +133,11 @@ class Family:
         return self.poolable or vars(Family)["poolable"].fget(self)
 
     @property
+    def is_robust(self) -> bool:
+        """Whether it fits measurements by a likelihood that is not linear in y."""
+        return not (self.event_ends or self.is_linear)
+
+    @property
     def knows_information(self) -> bool:
         """Whether `information` is Fisher's, and not only a working weight."""
         # A free dispersion scales the variance of the score only where that is linear in y.

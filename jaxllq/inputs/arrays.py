@@ -79,6 +79,12 @@ def as_position(name: str, value: Any, dtype: np.dtype) -> Position:
         return Position(high, exact - high)
 
 
+def whole(x: Position) -> Any:
+    """Both parts together, in float64 if they are concrete."""
+    high = x.high.astype(float, copy=False) if namespace(x.high) is np else x.high
+    return high if x.low is None else high + x.low
+
+
 def cast(tree: Any, dtype: np.dtype) -> Any:
     leaves, structure = jax.tree.flatten(tree)
     return jax.tree.unflatten(structure, [namespace(leaf).asarray(leaf, dtype) for leaf in leaves])

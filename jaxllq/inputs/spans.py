@@ -1,12 +1,24 @@
 """Options that give a distance along each covariate, such as a period."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxllq.inputs.arguments import Problem
-from jaxllq.inputs.arrays import all_hold, as_position, as_scalar, cast, is_positive, is_traced, keep, require
+from jaxllq.inputs.arrays import (
+    all_hold,
+    as_position,
+    as_scalar,
+    cast,
+    is_positive,
+    is_traced,
+    keep,
+    namespace,
+    require,
+    whole,
+)
 from jaxllq.inputs.containers import as_column
 from jaxllq.inputs.units import Units
 from jaxllq.solver.distance import Cycle, Line
@@ -39,6 +51,23 @@ def read_spans(name: str, value: Any, units: Units, dtype: np.dtype) -> tuple[tu
     return tuple(spans), all_hold(*checks)
 
 
+def phase(x: Position, period: Any, *, rounded: bool = True) -> Any:
+    """From 0 to 1. Only a phase that is not `rounded` has a derivative."""
+    share = (x.high % period + (0 if x.low is None else x.low)) / period
+    return namespace(share).round(share * PHASES) % PHASES / PHASES if rounded else share % 1
+
+
+def in_first_period(x: Position, periods: Sequence[Any], dtype: np.dtype) -> Position:
+    """In float64, where a timestamp keeps its phase. What is traced is wrapped where it is used."""
+    if is_traced(x, periods) or all(period is None for period in periods):
+        return x
+    values: Any = np.array(whole(x))
+    for j, period in enumerate(periods):
+        if period is not None:
+            values[..., j] = period * phase(Position(values[..., j]), period)
+    return cast(as_position("x", values, dtype), dtype)
+
+
 def with_periods(problem: Problem, period: Any) -> tuple[Problem, Callable[[Position], Position]]:
     """The problem with its cyclic covariates, and a function that brings positions into the first period."""
     model, sample, units, valid = problem
@@ -47,16 +76,7 @@ def with_periods(problem: Problem, period: Any) -> tuple[Problem, Callable[[Posi
     if all(each is None for each in periods):
         return problem, lambda x: x
 
-    def wrap(x: Position) -> Position:
-        """In float64, where a timestamp keeps its phase. The solver wraps whatever is traced."""
-        if is_traced(x, periods):
-            return x
-        values = np.asarray(x.high, float) + (0 if x.low is None else x.low)
-        for j, each in enumerate(periods):
-            if each is not None:
-                values[..., j] = np.round(values[..., j] % each / each * PHASES) % PHASES * (each / PHASES)
-        return cast(as_position("x", values, dtype), dtype)
-
+    wrap = functools.partial(in_first_period, periods=periods, dtype=dtype)
     distances = tuple(Line() if each is None else Cycle(cast(each, dtype)) for each in periods)
     rows = sample._replace(x=wrap(sample.x))
     return Problem(model._replace(distances=distances), rows, units, all_hold(valid, periods_valid)), wrap

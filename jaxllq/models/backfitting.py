@@ -117,5 +117,5 @@ def _derivatives(family: Family, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 @jax.jit
 def _row_derivatives(family: Family, _: None, rows: tuple[Array, Array]) -> tuple[Array, Array]:
-    eta, y = rows
-    return jax.vmap(family.derivatives)(family.link.cap(eta), y)[0], jax.vmap(family.information)(eta)
+    residual, information = jax.vmap(family.working)(*rows)
+    return residual * information, information

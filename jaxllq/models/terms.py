@@ -1,5 +1,6 @@
 """One local fit in a few columns, as a function that gives eta."""
 
+import bisect
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -8,17 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 
-from jaxllq.binning import boxed
+from jaxllq.binning import pool
 from jaxllq.families import Family
+from jaxllq.inputs.arrays import whole
 from jaxllq.inputs.padding import pad, padded_length
 from jaxllq.inputs.rows import read_sample
 from jaxllq.local.cross_validation import select_bandwidth
 from jaxllq.local.fit import fit
+from jaxllq.smoothing.axis import cut
+from jaxllq.smoothing.cells import inverse
 from jaxllq.smoothing.smooth import smooth
+from jaxllq.solver.problem import Position
 
 Term = Callable[[np.ndarray], np.ndarray]
 
 SMALLEST = 200  # rows and points are padded to this many, so that all small folds share their programs
+_BY_RANK = 0.75  # the share of a box's width that goes by rank
 _NODES = 10  # along each axis of a table
 
 
@@ -46,7 +52,7 @@ class Smoother:
             y, size = self.family.absorb_offset(rows.y, offset)
             data |= {"y": y, "weights": rows.weight * size, "offset": None}
         given, most = isinstance(self.bandwidth, np.ndarray), 4000 if len(columns) == 1 else 1000
-        # `smooth` pools rows itself, but not with an offset.
+        # Cross-validation is quadratic in the rows, and an offset costs `smooth` several passes.
         slow = not given and (self.bandwidth == "cv" or data["offset"] is not None)
         if slow and len(rows.y) > most and self.family.poolable:
             data = _boxed(self.family, most, data)
@@ -61,12 +67,29 @@ class Smoother:
 
 
 def _boxed(family: Family, most: int, data: dict[str, Any]) -> dict[str, Any]:
+    """The rows pooled in the finest grid, over x and any offset, that fills at most `most` boxes."""
     sample = read_sample(family=family, dtype=np.dtype(float), trials=None, **data)[0]
-    boxes = boxed(sample, most)
+    places = np.array(
+        [*map(_places, np.c_[whole(sample.x), *[sample.offset] * (sample.offset is not None)].T)]
+    )
+
+    def box_of_each(count: int) -> np.ndarray:
+        return np.ravel_multi_index(tuple((places * count).astype(int)), [count] * len(places), "clip")
+
+    counts = range(1, min(most, int(2 ** (60 / len(places)))) + 1)
+    count = bisect.bisect_right(counts, most, key=lambda count: len(np.unique(box_of_each(count))))
+    used, box = np.unique(box_of_each(count), return_inverse=True)
+    boxes = pool(sample, box, len(used))
     data, total = {"x": boxes.x.high, "offset": boxes.offset}, boxes.y * boxes.weight
     if family.size is None or total.max() <= 1:  # such totals would be refused as proportions
         return data | {"y": boxes.y, "weights": boxes.weight}
     return data | {"y": total, family.size: boxes.weight}
+
+
+def _places(column: Any) -> np.ndarray:
+    present, size = np.ones(len(column), bool), len(column)
+    rows = cut(Position(column), present, size, size, logarithmic=False, period=None, by_rank=_BY_RANK)
+    return rows.slices.place[rows.index[inverse(rows.order)]]
 
 
 def tabulated(term: Term, x: np.ndarray) -> Term:

@@ -9,10 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxllq.binning import whole
-from jaxllq.inputs.arrays import as_position, cast, is_traced, keep, namespace
+from jaxllq.inputs.arrays import as_position, cast, is_traced, keep, namespace, whole
 from jaxllq.inputs.ordering import gaps_and_ranks, in_order, median_gap, typical_range
-from jaxllq.inputs.spans import PHASES
+from jaxllq.inputs.spans import phase
 from jaxllq.solver.problem import Position
 
 BY_RANK = 0.5  # the share of a place that goes by rank, and not by distance
@@ -35,7 +34,7 @@ class Axis(NamedTuple):
     def forward(self, x: Position) -> Any:
         xp = namespace(x.high, self.origin.high, self.unit, self.step)
         if self.period is not None:
-            return (x.high % self.unit + (0 if x.low is None else x.low)) / self.unit % 1
+            return phase(x, self.unit, rounded=False)
         if self.step is None:
             return (x.high - self.origin.high if xp is np else x.minus(self.origin)) / self.unit
         positive = x.high > 0
@@ -93,8 +92,7 @@ def cut(
     if period is not None:
         period = cast(period, dtype) if traced else period
         start = period * xp.floor(keep(present, x.high, np.inf).min() / period)
-        phase = Axis(x, period, period=x).forward(x)
-        x = Position(xp.round(phase * PHASES) % PHASES / PHASES)
+        x = Position(phase(x, period))
     x, order, last = in_order(x, present)
     rows = len(order)
 

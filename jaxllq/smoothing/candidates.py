@@ -88,7 +88,8 @@ def fit_candidates(family: Family, cells: Cells, constants: Constants) -> Candid
 
     owner = lattice.packing([ruler.most_knots for ruler in rulers]).owner
     tile = TILE // (GEOMETRY[covariates].width ** covariates * ridges.shape[1])
-    local = schedule.map_in_tiles(at_knot, (knots, ridges[owner]), tile)
+    # Without the barrier, XLA would work out the ridges anew for each knot.
+    local = schedule.map_in_tiles(at_knot, (knots, lax.optimization_barrier(ridges)[owner]), tile)
     eta, fitted, fields, place = blended(cells, rulers, knots, local)
     bandwidth = jnp.stack([ruler.bandwidth for ruler in rulers])
     if SATURATED in whole.kind:
@@ -234,7 +235,7 @@ def _fit_window(
             1 + (jnp.expm1(stretch) / stretch - 1) * jnp.maximum(1 - inward * (response - end * size), 0) ** 2
         )
     # The solver judges a measurement's prior by the noise among a few bins, which may be 0.
-    sparse = outcome.status != int(Status.OK) if family.event_ends else unsupported > 1
+    sparse = (unsupported > 1) | ((outcome.status != int(Status.OK)) & bool(family.event_ends))
     flags = [flag.astype(dtype) for flag in (sparse, failed)]
     # The reciprocal root of the influence is nearly straight between knots, where the root itself sags.
     return Local(

@@ -10,13 +10,22 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxllq.binning import whole
 from jaxllq.families import Family
-from jaxllq.inputs.arrays import Values, as_numbers, as_position, cast, is_finite, is_traced, keep, require
+from jaxllq.inputs.arrays import (
+    Values,
+    as_numbers,
+    cast,
+    is_finite,
+    is_traced,
+    keep,
+    require,
+    whole,
+)
 from jaxllq.inputs.labels import as_labels, as_text
 from jaxllq.inputs.padding import call_at_points
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.points import Query, flatten_points, read_at
+from jaxllq.inputs.spans import in_first_period
 from jaxllq.inputs.units import Units
 from jaxllq.local.results import Estimate, as_estimate, normal_quantile, read_level
 from jaxllq.smoothing import averaging, dose
@@ -184,7 +193,9 @@ class Curve:
                 "A plot needs one or two covariates. Evaluate the curve along one, and plot that."
             )
         sample, units = self._source
-        source = Source(sample._replace(x=Position(self._in_one_period(whole(_in_float64(sample.x))))), units)
+        starts = [0 if axis.period is None else whole(axis.origin) for axis in _in_float64(self._shape.axes)]
+        x = whole(in_first_period(_in_float64(sample.x), self._periods, np.dtype(float))) + starts
+        source = Source(sample._replace(x=Position(x)), units)
         if self._is_line:
             return overlays.plot_line(self, self._along, source, self._logarithmic, ax, level, style)
         return overlays.plot_surface(self, source, ax, style)
@@ -245,13 +256,10 @@ class Curve:
         """For one covariate, whether or not it had an axis."""
         return self._evaluate(at, self._source.units.of_one())
 
-    def _in_one_period(self, x: Any) -> Any:
-        """Concrete covariates, on the last axis. In float64, a timestamp keeps its phase."""
-        x = np.array(x)
-        for j, axis in enumerate(_in_float64(self._shape.axes)):
-            if axis.period is not None:
-                x[..., j] = whole(axis.origin) + (x[..., j] - whole(axis.origin)) % whole(axis.period)
-        return x
+    @property
+    def _periods(self) -> list[Any]:
+        periods = [axis.period for axis in self._shape.axes]
+        return periods if is_traced(periods) else [each and whole(_in_float64(each)) for each in periods]
 
     def _require_one(self) -> None:
         if np.ndim(self.effective_df):
@@ -261,10 +269,7 @@ class Curve:
         self._require_one()
         dtype = self.effective_df.dtype
         position, valid = read_at(at, units, dtype, name)
-        if any(axis.period is not None for axis in self._shape.axes) and not is_traced(
-            position, self._shape.axes
-        ):
-            position = as_position(name, self._in_one_period(whole(position)), dtype)
+        position = in_first_period(position, self._periods, dtype)
         if self._logarithmic:
             rule = 'must be at least 0 with x_scale="log"'
             valid = valid & require(position.high >= 0, name, position.high, rule, unit="index")

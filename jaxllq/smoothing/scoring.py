@@ -47,9 +47,7 @@ def fit_by_scoring(model: Model, cells: Cells, assignment: Assignment) -> tuple[
         change = jnp.clip(change, -LONGEST_STEP, LONGEST_STEP) if family.link.name != "identity" else change
         return eta + change, (dataclasses.replace(grid, unit=overall.unit), description)
 
-    start = (
-        jnp.full_like(rows.y, overall.eta) if family.is_linear or family.event_ends else _median(family, rows)
-    )
+    start = _median(family, rows) if family.is_robust else jnp.full_like(rows.y, overall.eta)
     return jax.tree.map(lambda passes: passes[-1], lax.scan(one_pass, start, length=PASSES)[1])
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxllq.basis import Basis
-from jaxllq.binning import without_offset
+from jaxllq.binning import can_pool, without_offset
 from jaxllq.families import Family
 from jaxllq.inputs.arguments import read_problem
 from jaxllq.inputs.arrays import Values, all_hold, cast, is_traced, namespace, require
@@ -116,14 +116,10 @@ def smooth(
     return dataclasses.replace(curve, _source=Source(shown if is_traced(shown) else pad_rows(shown), units))
 
 
-def _pools(family: Family, rows: Sample) -> bool:
-    return family.poolable and rows.offset is None
-
-
 def _needed(family: Family, assignment: Assignment) -> Assignment | None:
     """The rows, if their cells do not say all that the fit needs."""
     rows, cell = assignment
-    if _pools(family, rows) and rows.group is None:
+    if can_pool(family, rows):
         return None
     rows = rows._replace(x=cast(rows.x, rows.y.dtype))
     if not is_traced(rows, cell):
@@ -136,7 +132,7 @@ def _needed(family: Family, assignment: Assignment) -> Assignment | None:
 def _on_grid(
     model: Model, cells: Cells, rows: Assignment | None, valid: Array, monotone: str | None
 ) -> Curve:
-    if rows is None or _pools(model.family, rows.sample):
+    if rows is None or can_pool(model.family, rows.sample._replace(group=None)):
         grid, description = engine.combine(model.family, cells, *engine.fit_all(model.family, cells, rows))
     else:
         grid, description = fit_by_scoring(model, cells, rows)

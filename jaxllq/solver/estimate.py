@@ -125,7 +125,7 @@ def _constant_fit(window: Window, totals: Tally) -> Array:
 
 def solve(window: Window, start: Vector, rough_start: bool = False) -> Solution:
     """Find the maximum. A robust likelihood may have several, so it starts nearer."""
-    if window.is_robust:
+    if window.model.family.is_robust:
         start = one_step.least_squares_start(window, start)[0]
     return newton.maximise(window, start, rough_start)
 

@@ -95,7 +95,7 @@ def _advance(window: Window, tried: _Move) -> tuple[_Move, Array, Array]:
 def _limits(window: Window, tried: _Move, reach: Array) -> tuple[Array, Array]:
     """The step that counts as converged, and the longest, where the largest coefficient is `reach`."""
     tolerance = TOLERANCE[reach.dtype.name]
-    if not window.is_robust:
+    if not window.model.family.is_robust:
         return tolerance * (1 + RELATIVE * reach), LONGEST + reach
     # The unit is the spread of y, which outliers or a steep curve make far wider than the likelihood's peak.
     overall = window.overall

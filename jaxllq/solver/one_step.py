@@ -29,7 +29,7 @@ def least_squares_start(window: Window, local: Vector) -> tuple[Vector, Array]:
     """
     problem = _least_squares(window)
     fitted, singular = newton.step(problem, linear.scale(local, 0))
-    if window.is_robust:
+    if window.model.family.is_robust:
         fitted = _least_deviations(problem, fitted)
     # A design that least squares cannot fit gets a harmless start, as its result will be masked.
     usable = jnp.ones_like(singular) if window.model.textbook is None else ~(window.model.textbook & singular)

@@ -67,6 +67,9 @@ def uncertainty(window: Window, beta: Vector) -> Uncertainty:
     from_prior = linear.dot(tuple(a * a for a in inverse[0]), prior_curvature)
     # Where J is nearly singular, rounding could leave less than the prior's part, or even a negative sum.
     variance = jnp.maximum(covariance[0][0], from_prior)
+    if window.precision is not None:  # a caller's own ridge is part of its model, and no sign of few data
+        prior_slope, prior_curvature = objective.prior_derivatives(window._replace(precision=None), beta)
+        from_prior = linear.dot(tuple(a * a for a in inverse[0]), prior_curvature)
     sparse |= linear.is_singular(bread, inverse) | (from_prior > PRIOR_SHARE * inverse[0][0])
     if sums.events:
         floor = _rule_of_three(window, beta[0], sums.events)

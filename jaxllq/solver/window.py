@@ -76,11 +76,6 @@ class Window(NamedTuple):
         """The family's, unless the estimate is a varying coefficient and so no rate of events."""
         return self.model.family.event_ends if self.sample.multiplier is None else []
 
-    @property
-    def is_robust(self) -> bool:
-        """Whether it fits measurements by a likelihood that is not linear in y."""
-        return not (self.model.family.event_ends or self.model.family.is_linear)
-
     def in_float32(self) -> "Window":
         """The same problem, as well as float32 can hold it."""
         origin = self.overall.spread.origin

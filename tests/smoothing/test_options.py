@@ -29,6 +29,7 @@ def test_a_cycle_joins_up():
     assert_allclose(curve(12 * AT + 1.2e9).eta, curve(12 * AT).eta, atol=1e-4)
     before, at_the_cut, after = np.asarray(curve([11.98, 0, 0.02]).eta)
     assert_allclose([at_the_cut - before, after - at_the_cut], 0.02 * np.pi / 6, rtol=0.4)
+    assert_allclose(curve(11.999).se, curve(0.001).se, rtol=0.01)
     assert_allclose(curve.effective_dose(np.exp(2.5)).estimate, -24 + 1, atol=0.3)
     assert np.ptp(curve.plot(Figure().subplots()).get_xlim()) < 14
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxllq import Status, families, smooth
+from jaxllq import Status, datasets, families, smooth
 
 pytestmark = pytest.mark.usefixtures("optimised")
 REAL = json.loads((Path(__file__).parents[1] / "reference" / "signal.json").read_text())
@@ -193,3 +193,19 @@ def test_detail_finer_than_the_cells_is_a_misfit(design):
     status = np.asarray(curve(AT).status)
     assert np.all(status[AT > 0.52] == Status.MISFIT) and np.all(status[AT < 0.4] == Status.OK)
     assert covered.mean() > 0.9 and "MISFIT" in curve.summary()
+
+
+@pytest.mark.slow
+def test_detail_finer_than_a_surface_is_a_misfit():
+    at = np.random.default_rng(9).uniform(0.02, 0.98, (500, 2))
+    _, covered, curve = judged(
+        lambda x: np.sin(700 * x[:, 1]) * (x[:, 0] > 0.5), uniform(200_000, 2), 0.3, at
+    )
+    status = np.asarray(curve(at).status)
+    assert np.all(status[at[:, 0] > 0.55] == Status.MISFIT) and np.all(status[at[:, 0] < 0.1] == Status.OK)
+    assert covered.mean() > 0.9
+
+
+def test_the_ends_of_a_long_series_of_counts_are_not_sparse():
+    data = datasets.coal_mine_explosions()
+    assert np.all(smooth(data.x, data.y, family="poisson")(data.x[:50]).status == Status.OK)
