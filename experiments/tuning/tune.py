@@ -80,7 +80,7 @@ def gradient(free, group, cases):
             error, width, missed = scores(
                 constants([*map(choose, OF_INTERVAL, interval, estimate)]), group, case
             )
-            return error, (group.kind != "tables") * (width + 1.2 * missed + 34 * missed**2)
+            return error, (group.kind != "tables") * (width + 1.2 * missed + 29 * missed**2)
 
         _, back = jax.vjp(losses, free, free)
         parts = back((1.0, 0.0))[0], back((0.0, 1.0))[1]
