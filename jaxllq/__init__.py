@@ -10,7 +10,7 @@ from jaxllq.local.cross_validation import cv_score, leave_one_out, select_bandwi
 from jaxllq.local.fit import fit, one_step
 from jaxllq.local.neighbors import nearest_neighbor_bandwidth
 from jaxllq.local.pseudo_data import PseudoData, pseudo_data
-from jaxllq.local.results import Estimate, Fit
+from jaxllq.local.results import Estimate, Fit, Quantity
 from jaxllq.models.tables import CellProbabilities, cell_probabilities
 from jaxllq.plots.scores import plot_score
 from jaxllq.replicate import replicate
@@ -27,6 +27,7 @@ __all__ = [
     "Fit",
     "Kernel",
     "PseudoData",
+    "Quantity",
     "Status",
     "asymptotics",
     "cell_probabilities",

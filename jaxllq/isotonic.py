@@ -1,5 +1,7 @@
 """Isotonic regression."""
 
+from __future__ import annotations
+
 import functools
 
 import jax

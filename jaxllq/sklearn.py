@@ -15,6 +15,7 @@ from jaxllq.inputs.arrays import Values, as_numbers
 from jaxllq.inputs.options import read_family
 from jaxllq.inputs.padding import call_at_points
 from jaxllq.inputs.rows import read_amount, read_sample
+from jaxllq.inputs.weights import WeightKind, read_weight_kind
 from jaxllq.kernels import Kernel
 from jaxllq.models.backfitting import Additive, fit_additive
 from jaxllq.models.terms import Smoother, Training
@@ -185,12 +186,13 @@ def _distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, *, relativ
     """Copies become weights and the order is fixed, so that neither can change the result."""
     table, copy = np.unique(np.c_[X, y][weights > 0], axis=0, return_inverse=True)
     x, weight = table[:, :-1], np.bincount(copy.ravel(), weights[weights > 0])
-    if relative and np.any(weights % 1):
-        weight = weight / weights[weights > 0].mean()
+    kind: WeightKind = "frequency"
+    if relative and read_weight_kind(weights, "auto").relative:
+        weight, kind = weight * read_weight_kind(weights, "relative").factor, "relative"
     elif relative and len(x) >= 20 and np.all(np.any(x[1:] != x[:-1], 1)):
         # Real replicates would differ somewhere, so these are not further evidence.
-        weight = weight / weight.mean()
-    return Training(x, table[:, -1], weight)
+        weight, kind = weight * read_weight_kind(weight, "relative").factor, "relative"
+    return Training(x, table[:, -1], weight, kind if np.ptp(weight) > 1e-9 or weight[0] != 1 else "frequency")
 
 
 @jax.jit

@@ -11,7 +11,7 @@ from experiments.tuning import generator
 from jaxllq.families import FAMILIES
 from jaxllq.inputs.padding import pad
 from jaxllq.inputs.rows import read_sample
-from jaxllq.smoothing import averaging, engine
+from jaxllq.smoothing import averaging, engine, shapes
 from jaxllq.smoothing.cells import Options, into_cells
 from jaxllq.solver.problem import Position
 from jaxllq.solver.variance import Z95
@@ -80,7 +80,7 @@ def scores(constants, group, case):
             grid = engine.combine(
                 family, cells, *engine.fit_all(family, cells, None, for_candidates), constants
             )[0]
-        eta, se, shift, _ = grid.evaluate(Position(at.reshape(len(at), -1)))
+        eta, se, shift, _ = shapes.evaluate(grid, Position(at.reshape(len(at), -1)))
         below, above = jax.vmap(functools.partial(averaging.margins, family, z=Z95, c=constants))(
             eta, se, shift
         )

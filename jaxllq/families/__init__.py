@@ -8,13 +8,23 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 from jax.core import Tracer
-from jax.scipy.special import gammaln, xlogy
+from jax.scipy.special import betaln, gammaln, xlogy
 
 from jaxllq.families.base import Family
-from jaxllq.families.links import Link
+from jaxllq.families.links import Link, log_logistic
 from jaxllq.families.quasi import quasi_likelihood
 
-__all__ = ["Binomial", "Family", "Gamma", "Gaussian", "Link", "Poisson", "Quasi"]
+__all__ = [
+    "Binomial",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "Link",
+    "NegativeBinomial",
+    "Poisson",
+    "Quasi",
+    "Student",
+]
 
 
 class Binomial(Family):
@@ -99,6 +109,43 @@ class Poisson(Family):
         exposure = offset.__array_namespace__().exp(offset)
         return y / exposure, exposure
 
+    def mixed(self, variance: Array) -> Family:
+        return NegativeBinomial().completed(1 / variance)
+
+
+class NegativeBinomial(Family):
+    """Counts over an `exposure`, with the log link and the variance mean + mean² / `shape`.
+
+    Attributes:
+        shape: Called theta in R. If it is None, `smooth` estimates it. Other functions need it.
+    """
+
+    shape: Any = None
+    link = "log"
+    size, size_enters, estimable = "exposure", "offset", "shape"
+    poolable = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_positive(self, "shape")
+
+    def is_valid(self) -> Any:
+        return self.shape is None or self.shape > 0
+
+    def log_likelihood(self, eta: Array, y: Array) -> Array:
+        log_p, log_q = log_logistic(eta - jnp.log(self.shape))
+        return y * log_p + self.shape * log_q
+
+    def normaliser(self, y: Array, size: Array, dispersion: Array) -> Array:
+        return -jnp.log(y + self.shape) - betaln(self.shape, y + 1)
+
+    def estimable_range(self, residual: Any) -> tuple[Any, Any]:
+        return 1e-3, 1e4  # beyond which float32 cannot tell the counts from Poisson ones
+
+    @property
+    def mixture(self) -> tuple[Family, Any]:
+        return Poisson(), 1 / (self.shape if self.shape is not None else math.inf)
+
 
 class Gaussian(Family):
     """Measurements with a constant variance, with the identity link."""
@@ -120,6 +167,45 @@ class KnownVariance(Gaussian):
     """Least squares on rows whose weights already give their variance."""
 
     free_dispersion = False
+
+
+class Student(Family):
+    """Measurements with heavy tails, so that a gross value has little effect, with the identity link.
+
+    Attributes:
+        df: The degrees of freedom. The fewer they are, the heavier are the tails.
+        scale: In the units of y. If it is None, `smooth`, `fit` and `one_step` estimate it.
+    """
+
+    df: Any = 4.0
+    scale: Any = None
+    link = "identity"
+    estimable = "scale"
+    poolable = is_linear = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.df is None:
+            raise ValueError("`df` is not estimated, so it must be a positive number. The default is 4.")
+        _require_positive(self, "df", "scale")
+
+    def is_valid(self) -> Any:
+        return (self.df > 0) & (self.scale is None or self.scale > 0)
+
+    def log_likelihood(self, eta: Array, y: Array) -> Array:
+        return -(self.df + 1) / 2 * jnp.log1p(((y - eta) / self.scale) ** 2 / self.df)
+
+    def normaliser(self, y: Array, size: Array, dispersion: Array) -> Array:
+        return -jnp.log(self.scale * jnp.sqrt(self.df)) - betaln(self.df / 2, 0.5)
+
+    def information(self, eta: Array) -> Array:
+        return (self.df + 1) / (self.df + 3) / self.scale**2 * jnp.ones_like(eta)
+
+    def estimable_range(self, residual: Any) -> tuple[Any, Any]:
+        return 1e-6 * residual, 10 * residual
+
+    def absorb_offset(self, y: Any, offset: Any) -> tuple[Any, Any]:
+        return y - offset, 1
 
 
 class Gamma(Family):
@@ -170,9 +256,20 @@ class Quasi(Family):
         return quasi_likelihood(self, eta, y)
 
 
+def _require_positive(family: Family, *names: str) -> None:
+    for name in names:
+        value = getattr(family, name)
+        if value is not None and not isinstance(value, Tracer):
+            if not 0 < float(value) < math.inf:
+                raise ValueError(f"`{name}` must be positive and finite, not {value}.")
+            object.__setattr__(family, name, float(value))
+
+
 FAMILIES: dict[str, Family] = {
     "binomial": Binomial(),
     "poisson": Poisson(),
     "gaussian": Gaussian(),
     "gamma": Gamma(),
+    "negative_binomial": NegativeBinomial(),
+    "student": Student(),
 }

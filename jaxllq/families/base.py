@@ -1,5 +1,6 @@
 """What a family must give, and what follows from it."""
 
+import copy
 import dataclasses
 import functools
 import math
@@ -17,7 +18,16 @@ from jaxllq.families.names import resolve
 from jaxllq.families.noise import Estimated, Nominal
 
 # These describe one log-likelihood, so a subclass that replaces it does not inherit them.
-_CLAIMS = ("poolable", "quadratic", "absorb_offset", "information", "normaliser")
+_CLAIMS = (
+    "poolable",
+    "quadratic",
+    "absorb_offset",
+    "information",
+    "normaliser",
+    "is_linear",
+    "mixed",
+    "mixture",
+)
 _PROBES = (-1e3, -7.0, -1.0, -0.3, 0.0, 0.01, 0.3, 0.5, 0.8, 1.0, 2.0, 3.5, 9.0, 60.0, 1e3)  # responses
 
 
@@ -37,6 +47,8 @@ class Family:
         size_enters: "weight" if the size multiplies the log-likelihood of the response per unit of size.
             "offset" if its logarithm is added to eta, as for a negative binomial's exposure.
         quadratic: Whether the log-likelihood is quadratic in eta, so that one Newton step is enough.
+        estimable: The name of a positive field that `smooth` estimates if it is None. The family then also
+            needs `normaliser` and `estimable_range`.
         absorb_offset: None, or a method from arrays `(y, offset)` to the response and the multiple of its
             size that give the same likelihood with no offset. Rows with an offset can then be pooled.
 
@@ -55,6 +67,7 @@ class Family:
     size: ClassVar[str | None] = None
     size_enters: ClassVar[Literal["weight", "offset"]] = "weight"
     quadratic: ClassVar[bool] = False
+    estimable: ClassVar[str | None] = None
     absorb_offset: ClassVar[Callable[..., tuple[Any, Any]] | None] = None
 
     if TYPE_CHECKING:
@@ -169,6 +182,30 @@ class Family:
         ends = zip(self.response_range, (1, -1), strict=True)
         reachable = [(end, inward) for end, inward in ends if math.isfinite(end) and end != math.ulp(0.0)]
         return [] if self.free_dispersion else reachable
+
+    @property
+    def unknown(self) -> str | None:
+        """The name of the field that is still to be estimated."""
+        return self.estimable if self.estimable and getattr(self, self.estimable) is None else None
+
+    def estimable_range(self, residual: Any) -> tuple[Any, Any]:
+        """Where to seek the `estimable` field, given the mean absolute residual."""
+        raise NotImplementedError(f"{type(self).__name__} must define estimable_range(residual).")
+
+    def completed(self, value: Array) -> "Family":
+        """A copy with this value in the `estimable` field."""
+        family = copy.copy(self)
+        vars(family)[str(self.estimable)] = value
+        return family
+
+    def mixed(self, variance: Array) -> "Family":
+        """The family of these responses if each has a random level of this `variance`, or else this one."""
+        return self
+
+    @property
+    def mixture(self) -> tuple["Family", Any] | None:
+        """The family and the variance of which this one is `mixed`, if it is."""
+        return None
 
     def is_valid(self) -> Any:
         """Whether the parameters are allowed. Traced ones that are not give `INVALID_INPUT`."""

@@ -108,7 +108,9 @@ def is_positive(array: Any, dtype: np.dtype) -> Any:
     return (array >= np.finfo(dtype).tiny) & (array <= np.finfo(dtype).max)
 
 
-def require(ok: Any, name: str, values: Any, rule: str, *, unit: str = "row") -> Any:
+def require(
+    ok: Any, name: str, values: Any, rule: str, *, unit: str = "row", columns: tuple[str, ...] = ()
+) -> Any:
     """Raise at the first concrete entry that is not `ok`. Return `ok` if it is traced, or else True."""
     if isinstance(ok, Tracer):
         return ok
@@ -117,6 +119,8 @@ def require(ok: Any, name: str, values: Any, rule: str, *, unit: str = "row") ->
         value = np.broadcast_to(values, np.shape(ok))[first]
         index = first[0] if unit == "row" and first else ", ".join(map(str, first))
         place = f" at {unit} {index}" if first else ""
+        if len(first) > 1 and first[-1] < len(columns):
+            place += f", in the column {columns[first[-1]]}"
         raise ValueError(f"`{name}` is {'NaN' if np.isnan(value) else f'{value:g}'}{place}, but {rule}.")
     return np.True_
 

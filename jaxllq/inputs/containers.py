@@ -1,6 +1,7 @@
 """Taking values out of lists, arrays, and the columns and frames of pandas or polars, by position."""
 
 import datetime
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -27,6 +28,22 @@ def is_frame(value: Any) -> bool:
 def frame_columns(frame: Any) -> list[Any]:
     """A frame must be converted by column: as a whole, polars turns dates beside numbers into numbers."""
     return [getattr(frame, "iloc", frame)[:, j] for j in range(frame.shape[1])]
+
+
+def require_one_order(arguments: dict[str, Any]) -> None:
+    """Rows are paired by position, which is ambiguous if pandas indexes differ only in their order."""
+    indexes = [(name, value.index) for name, value in arguments.items() if hasattr(value, "iloc")]
+    for (first, one), (second, other) in itertools.combinations(indexes, 2):
+        if (
+            len(one) == len(other)
+            and not one.equals(other)
+            and one.isin(other).all()
+            and other.isin(one).all()
+        ):
+            raise ValueError(
+                f"`{first}` and `{second}` have the same index labels in different orders, so it is unclear "
+                f"how their rows pair up. Sort the whole frame, or pair by position with .to_numpy()."
+            )
 
 
 def as_array(name: str, value: Any) -> Any:

@@ -31,7 +31,7 @@ def as_text(value: Any, digits: int) -> str:
 def as_labels(points: np.ndarray, zone: Any) -> list[str]:
     """For increasing points, with enough digits to tell them apart. Dates are shown in their `zone`."""
     if points.dtype.kind == "M":
-        unit: Any = SPANS[span_unit(points[1] - points[0])]
+        unit: Any = SPANS[span_unit(np.ptp(points[:2]))]
         if zone not in (None, NAIVE):
             zone = zoneinfo.ZoneInfo(zone) if isinstance(zone, str) else zone
             instants = (point.replace(tzinfo=datetime.UTC) for point in points.astype("M8[us]").tolist())
@@ -45,6 +45,6 @@ def as_labels(points: np.ndarray, zone: Any) -> list[str]:
         return [label.replace("T", " ") for label in text]
     if points.dtype.kind == "m":
         return [f"{number:.6g} {span_unit(points)}" for number in in_unit(points, span_unit(points))]
-    points = np.where(abs(points) < 1e-5 * np.diff(points).min(), 0, points)
+    points = np.where(abs(points) < 1e-5 * np.diff(points).min(initial=np.ptp(points)), 0, points)
     remote = abs(points).max() / (np.ptp(points) or np.inf)
     return [as_text(point, 6 if remote < 1e3 else 4 + int(np.log10(remote))) for point in points]

@@ -22,8 +22,32 @@ from jaxllq.inputs.arrays import (
 from jaxllq.kernels import KERNELS, Kernel
 from jaxllq.solver.problem import Model
 
+_QUASI = (
+    "`smooth` finds overdispersion itself, so use family={0!r}. For `fit`, use "
+    "jaxllq.families.Quasi({1!r}, lambda m: {2})"
+)
+_ELSEWHERE = {  # what other packages call a family, in lower case and without punctuation
+    "quasipoisson": _QUASI.format("poisson", "log", "m"),
+    "quasibinomial betabinomial": _QUASI.format("binomial", "logit", "m * (1 - m)"),
+    "quasi tweedie tw inversegaussian": "Use jaxllq.families.Quasi(link, variance)",
+    "nb nb2 negbin nbinom nbinom2 negativebinomial": "Use 'negative_binomial'",
+    "t scat studentt studentst robust symmetric student": "Use 'student'",
+    "gaulss": "`smooth` follows noise that varies along x by itself, so use 'gaussian'",
+    "normal gaussian": "Use 'gaussian'",
+    "bernoulli logistic logit binary binomial": "Use 'binomial'",
+    "probit cloglog": "That is a link. Use jaxllq.families.Binomial(link=...)",
+    "exponential gamma": "Use 'gamma'",
+    "poisson": "Use 'poisson'",
+}
+
 
 def read_family(family: Any) -> Family:
+    if isinstance(family, str) and family not in FAMILIES:
+        for names, advice in _ELSEWHERE.items():
+            if "".join(filter(str.isalnum, family.lower())) in names.split():
+                raise ValueError(
+                    f"`family` must be one of {', '.join(map(repr, FAMILIES))}, not {family!r}. {advice}."
+                )
     return resolve("family", family, FAMILIES, Family)
 
 

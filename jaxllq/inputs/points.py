@@ -38,7 +38,14 @@ def read_at(at: Any, units: Units, dtype: np.dtype, name: str = "at") -> tuple[P
     if units.has_axis:
         _require_axis("at", at.high.shape, covariates, f"Use at.reshape(-1, {covariates})")
     finite = is_finite(at.high, dtype)
-    valid = require(finite, name, at.high, "must be finite. Drop that point, or replace it", unit="index")
+    valid = require(
+        finite,
+        name,
+        at.high,
+        "must be finite. Drop that point, or replace it",
+        unit="index",
+        columns=units.labels if units.named else (),
+    )
     at = at.map(lambda part: keep(finite, part))
     return (at, valid) if units.has_axis else (at.map(with_axis), with_axis(valid))
 
@@ -83,6 +90,26 @@ def flatten_points(at: Position, values: Any, flags: tuple[Any, Any], name: str,
 
     point = cast(Point(at.map(flatten), flatten(values)), dtype)
     return Query(point, (flatten(flags[0]) & flatten(flags[1])).all(1), shape[:-1])
+
+
+def paired(
+    first: tuple[int, ...], second: tuple[int, ...], name: str
+) -> tuple[tuple[int, ...], list[np.ndarray]]:
+    """The shape to which points and the argument `name` broadcast, and the flat indices into each."""
+    try:
+        indices = np.broadcast_arrays(
+            *(np.arange(math.prod(shape)).reshape(shape) for shape in (first, second))
+        )
+    except ValueError as error:
+        raise ValueError(
+            f"`{name}` is given for points of shape {second}, which does not broadcast against `at`, "
+            f"of shape {first}. Give one value, or one for each point."
+        ) from error
+    return indices[0].shape, [index.ravel() for index in indices]
+
+
+def pick(columns: Any, index: np.ndarray) -> Any:
+    return jax.tree.map(lambda column: column[index], columns)
 
 
 def with_axis(array: Any) -> Any:

@@ -54,8 +54,10 @@ def read_amount(name: str, value: Any, count: int, dtype: np.dtype, against: str
     return column, require(is_finite(column, dtype) & (column >= 0), name, column, _NON_NEGATIVE)
 
 
-def read_design(x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype) -> Design:
-    """Check `x`, the frequencies and the sizes (trials or exposure)."""
+def read_design(
+    x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype, labels: tuple[str, ...] = ()
+) -> Design:
+    """Check `x`, whose columns may have `labels`, the frequencies and the sizes (trials or exposure)."""
     x = as_position("x", x, dtype)
     shape = x.high.shape
     if len(shape) not in (1, 2):
@@ -75,7 +77,7 @@ def read_design(x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype
         )
         present = present & (size > 0)
     finite = is_finite(x.high, dtype)
-    checks.append(require(finite | ~present[:, None], "x", x.high, DROP))
+    checks.append(require(finite | ~present[:, None], "x", x.high, DROP, columns=labels))
     if namespace(present) is np and not present.any():
         raise ValueError(
             f"No rows are left: `weights` or `{size_name}` is 0 in each. At least one is needed."
@@ -83,6 +85,17 @@ def read_design(x: Any, weights: Any, size: Any, size_name: str, dtype: np.dtype
     usable = present[:, None] & finite
     x = x.map(lambda part: keep(usable, part))
     return Design(x, frequency, size, present, all_hold(present.any(), *checks))
+
+
+def read_size(family: Family, trials: Any, exposure: Any) -> tuple[str, Any]:
+    """The name and the value of the argument that gives this family's sizes."""
+    sizes = {"trials": trials, "exposure": exposure}
+    for name, value in sizes.items():
+        if value is not None and name != family.size:
+            instead = f"`{family.size}`" if family.size else "`weights` or `offset`"
+            raise ValueError(f"`{name}` does not apply to the {type(family).__name__} family. Use {instead}.")
+    name = family.size or "trials"
+    return name, sizes[name]
 
 
 @jax.numpy_dtype_promotion("standard")  # concrete columns stay in float64 beside traced ones, until the cast
@@ -97,15 +110,11 @@ def read_sample(
     exposure: Any = None,
     offset: Any = None,
     groups: Any = None,
+    labels: tuple[str, ...] = (),
 ) -> tuple[Sample, Any]:
     """The solver's sample, and whether traced values were valid."""
-    sizes = {"trials": trials, "exposure": exposure}
-    for name, value in sizes.items():
-        if value is not None and name != family.size:
-            instead = f"`{family.size}`" if family.size else "`weights` or `offset`"
-            raise ValueError(f"`{name}` does not apply to the {type(family).__name__} family. Use {instead}.")
-    size_name = family.size or "trials"
-    design = read_design(x, weights, sizes[size_name], size_name, dtype)
+    size_name, given_size = read_size(family, trials, exposure)
+    design = read_design(x, weights, given_size, size_name, dtype, labels)
     count, present = len(design.frequency), design.present
 
     y = read_column("y", y, count, dtype)
@@ -123,7 +132,7 @@ def read_sample(
     frequency = keep(used, design.frequency, first.astype(dtype))
     y, offset = keep(used, y, filler), None if offset is None else keep(used, offset)
     if family.size_enters == "offset":
-        if sizes[size_name] is not None:
+        if given_size is not None:
             offset = namespace(size).log(size) + (0 if offset is None else offset)
         size = 1
     y = y / size

@@ -1,5 +1,7 @@
 """Leaving rows out, and choosing a bandwidth by the result."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Local likelihood at given points and bandwidths: the primitive behind every other estimator."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any, Literal
 
@@ -8,12 +10,14 @@ from jax import Array
 
 from jaxllq.families import Family
 from jaxllq.inputs.arguments import read_problem
-from jaxllq.inputs.arrays import Values
+from jaxllq.inputs.arrays import Values, is_traced
+from jaxllq.inputs.padding import pad_rows
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.points import read_at, read_bandwidth
 from jaxllq.inputs.spans import with_periods
 from jaxllq.kernels import Kernel
 from jaxllq.local.large import fit_rows
+from jaxllq.local.own_scale import with_own_scale
 from jaxllq.local.results import Fit, as_estimate, masked
 from jaxllq.solver.batching import fit_points
 from jaxllq.solver.estimate import Polynomial
@@ -52,7 +56,8 @@ def fit(
         bandwidth: The half-width of the window (the standard deviation, for the Gaussian kernel), in the
             units of `x`. It broadcasts against `at`: `hs[:, None]` is every bandwidth at every point.
             If `x` is `(n, d)`, it is a scalar or `(..., d)`. For dates it is a time span.
-        family: "binomial", "poisson", "gaussian", "gamma", or an object from `jaxllq.families`.
+        family: "binomial", "poisson", "gaussian", "student", "gamma", or an object from
+            `jaxllq.families`, such as `NegativeBinomial(shape)`.
         degree: Of the polynomial, from 0 to 3.
         kernel: "tricube", "epanechnikov", "biweight", "triweight", "triangular", "uniform", "gaussian",
             or a `Kernel`.
@@ -134,8 +139,12 @@ def _read_and_fit(
     period: Any,
     single_step: bool,
 ) -> Fit:
-    problem = read_problem(x, y, family, rows, options, at, bandwidth)
+    problem = read_problem(x, y, family, rows, options, at, bandwidth, estimates=["scale"])
     (model, sample, units, valid), wrap = with_periods(problem, period)
+    if model.family.unknown:
+        model = model._replace(
+            family=with_own_scale(model, sample if is_traced(sample) else pad_rows(sample))
+        )
     position, at_valid = read_at(at, units, sample.y.dtype)
     points = read_bandwidth(wrap(position), at_valid, bandwidth, units, sample.y.dtype)
     core = functools.partial(_fit, has_axis=units.has_axis, single_step=single_step)

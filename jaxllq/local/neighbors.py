@@ -1,5 +1,7 @@
 """Nearest-neighbour bandwidths."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,5 +1,7 @@
 """Park's pseudo-data: extra rows that fill the gaps of a sparse design."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import math
@@ -32,6 +34,7 @@ from jaxllq.inputs.units import read_units
 from jaxllq.kernels import Kernel
 from jaxllq.local.fit import fit
 from jaxllq.local.neighbors import nearest_neighbor_bandwidth
+from jaxllq.local.results import as_columns
 from jaxllq.solver.problem import Position, Sample
 
 METHODS = ("constant", "midpoint", "linear", "nearest_pilot", "fixed_pilot")
@@ -58,6 +61,10 @@ class PseudoData:
     trials: Array
     weights: Array
     count: Array
+
+    def to_dict(self) -> dict[str, np.ndarray]:
+        """The rows as NumPy columns, from which pandas or polars can make a frame."""
+        return as_columns(self, "x", "y", "trials", "weights")
 
 
 @follows_data

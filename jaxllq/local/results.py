@@ -22,6 +22,38 @@ from jaxllq.solver.status import Status
 STATIC = {"static": True}  # marks a field that is part of a pytree's structure
 
 
+def as_columns(result: Any, *names: str, **more: Any) -> dict[str, np.ndarray]:
+    """The named fields of a `result`, and any `more`, each as a NumPy vector. None is left out."""
+    columns = {name: getattr(result, name) for name in names} | more
+    return {name: np.array(column).ravel() for name, column in columns.items() if column is not None}
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Quantity:
+    """Something that follows from a curve, with an interval. It is a pytree whose arrays have one shape.
+
+    Attributes:
+        estimate: Its value.
+        se: Its standard error, which allows for smoothing bias.
+        lower: The interval's lower end. The interval need not be symmetric.
+        upper: Its upper end.
+        p_value: Of the hypothesis that it is 0, at each point alone. None where 0 has no special meaning.
+        status: The worst `Status` among the values of the curve that it rests on.
+    """
+
+    estimate: Array
+    se: Array
+    lower: Array
+    upper: Array
+    p_value: Array | None
+    status: Array
+
+    def to_dict(self) -> dict[str, np.ndarray]:
+        """Its fields as flat NumPy columns, from which pandas or polars can make a frame."""
+        return as_columns(self, *vars(self))
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Estimate:
@@ -44,6 +76,11 @@ class Estimate:
     def interval(self, level: ArrayLike = 0.95) -> tuple[Array, Array]:
         """The pointwise interval `(low, high)` on the scale of the mean."""
         return self.within(normal_quantile(read_level(level, self.eta.dtype)))
+
+    def to_dict(self, level: ArrayLike = 0.95) -> dict[str, np.ndarray]:
+        """Flat NumPy columns for pandas or polars: mean, lower, upper, eta, se and status."""
+        lower, upper = self.interval(level)
+        return as_columns(self, "mean", lower=lower, upper=upper) | as_columns(self, "eta", "se", "status")
 
     def within(self, z: ArrayLike) -> tuple[Array, Array]:
         """The interval for the critical value `z`: for a `Fit`, the means at eta ± z se."""
@@ -81,6 +118,10 @@ class Fit(Estimate):
     basis: Basis = dataclasses.field(repr=False, metadata=STATIC)
     has_axis: bool = dataclasses.field(repr=False, metadata=STATIC)
 
+    def to_dict(self, level: ArrayLike = 0.95) -> dict[str, np.ndarray]:
+        """The columns of an `Estimate`, and the dispersion."""
+        return super().to_dict(level) | as_columns(self, "dispersion")
+
     def derivative(self, order: int = 1, *, scale: Literal["mean", "link"] = "mean") -> Array:
         """Differentiate each local polynomial at its point. This is not `jax.grad` in `at`.
 
@@ -92,8 +133,7 @@ class Fit(Estimate):
             The points' shape. If `x` was `(n, d)`, an axis of length d follows for each order: a gradient,
             a Hessian and so on.
         """
-        if scale not in ("mean", "link"):
-            raise ValueError(f"`scale` must be 'mean' or 'link', not {scale!r}.")
+        require_scale(scale)
         if order not in range(self.basis.degree + 1):
             raise ValueError(
                 f"`order` must be from 0 to the fit's degree, {self.basis.degree}, not {order!r}. "
@@ -101,6 +141,11 @@ class Fit(Estimate):
             )
         core = functools.partial(_derivative, order=int(order), scale=scale, has_axis=self.has_axis)
         return self._at_each_point(core, self.basis, self.coef)
+
+
+def require_scale(scale: str) -> None:
+    if scale not in ("mean", "link"):
+        raise ValueError(f"`scale` must be 'mean' or 'link', not {scale!r}.")
 
 
 def masked(defined: Array, values: Array) -> Array:

@@ -70,7 +70,7 @@ def fit_additive(smoother: Smoother, rows: Training, most: int) -> Additive:
         # The sandwich keeps uneven noise from passing for a curve, and the information does so for the
         # small residuals of one sign that are left under separation.
         variances = rows.weight * np.array([score**2, information] if family.event_ends else [score**2])
-        if np.isclose(rows.weight.mean(), 1):  # relative weights, which are not counts of independent rows
+        if rows.weight_kind == "relative":  # they are not counts of independent rows
             variances[0] *= rows.weight
         key = screen.best(rows.weight * score, variances, terms)
         if key is None:

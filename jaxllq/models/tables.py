@@ -1,5 +1,7 @@
 """Baek's estimator of the cell probabilities of a sparse ordered table."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import math
@@ -30,7 +32,8 @@ from jaxllq.inputs.padding import pad, padded_length, trim
 from jaxllq.inputs.placement import follows_data
 from jaxllq.kernels import KERNELS, Kernel
 from jaxllq.local.equivalent import balancing_bandwidth, read_method
-from jaxllq.smoothing import engine
+from jaxllq.local.results import as_columns
+from jaxllq.smoothing import engine, shapes
 from jaxllq.smoothing.cells import Options, into_cells
 from jaxllq.smoothing.dispersion import CLEAR, normal_deviate
 from jaxllq.solver.batching import fit_points
@@ -61,7 +64,13 @@ class CellProbabilities:
     bandwidth: Array
     frequencies: Array
 
-    def plot(self, ax: "Axes | None" = None, *, cells: Values | None = None, **style: Any) -> "Axes":
+    def to_dict(self) -> dict[str, np.ndarray]:
+        """Flat NumPy columns for a frame: each cell's index, or its row and column, and its values."""
+        indices = np.indices(self.probabilities.shape)
+        cells = dict(zip(["cell"] if len(indices) == 1 else ["row", "column"], indices, strict=True))
+        return as_columns(self, **cells) | as_columns(self, "probabilities", "se", "frequencies")
+
+    def plot(self, ax: Axes | None = None, *, cells: Values | None = None, **style: Any) -> Axes:
         """Draw the probabilities, two standard errors around them, and the frequencies. It needs matplotlib.
 
         A two-way table gives a map, with a dot for each cell that holds counts.
@@ -236,7 +245,7 @@ def _averaged(model: Model, table: Sample) -> tuple[Array, Array, Array]:
     """Each cell's mean and variance by the automatic fit, and its bandwidths."""
     cells = into_cells(table, Options())[0]
     grid, description = engine.fit_table(model.family, cells)
-    eta, se, *_ = grid.evaluate(table.x)
+    eta, se, *_ = shapes.evaluate(grid, table.x)
     mean, bandwidth = jnp.exp(eta), description.bandwidth * jnp.stack([axis.unit for axis in grid.axes])
     # A long or two-way table may be rougher than the finest candidate. That share of its counts is kept.
     telling = table.weight * jnp.minimum(mean, 1)

@@ -14,6 +14,7 @@ from jaxllq.families import Family
 from jaxllq.inputs.arrays import whole
 from jaxllq.inputs.padding import pad, padded_length
 from jaxllq.inputs.rows import read_sample
+from jaxllq.inputs.weights import WeightKind
 from jaxllq.local.cross_validation import select_bandwidth
 from jaxllq.local.fit import fit
 from jaxllq.smoothing.axis import cut
@@ -32,6 +33,7 @@ class Training(NamedTuple):
     x: np.ndarray  # (n, d)
     y: np.ndarray  # per unit of size
     weight: np.ndarray
+    weight_kind: WeightKind
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,12 +57,14 @@ class Smoother:
         # Cross-validation is quadratic in the rows, and an offset costs `smooth` several passes.
         slow = not given and (self.bandwidth == "cv" or data["offset"] is not None)
         if slow and len(rows.y) > most and self.family.poolable:
-            data = _boxed(self.family, most, data)
+            data, rows = _boxed(self.family, most, data), rows._replace(weight_kind="frequency")
         length = padded_length(len(data["y"]), SMALLEST)
         data = {name: pad(column, length, absent=True) for name, column in data.items() if column is not None}
         data["family"] = self.family
         if self.bandwidth is None:
-            return functools.partial(_eta, smooth(**data, monotone=self.monotone))
+            return functools.partial(
+                _eta, smooth(**data, weight_kind=rows.weight_kind, monotone=self.monotone)
+            )
         data |= {name: value for name, value in self.options.items() if value is not None}
         bandwidth = self.bandwidth[columns] if given else np.asarray(select_bandwidth(**data))
         return functools.partial(_eta, functools.partial(fit, **data, bandwidth=bandwidth))

@@ -36,6 +36,15 @@ def prepare(axis: "Axis", values: Any, name: Any, zone: Any = None) -> None:
         axis.set_label_text(f"{name} ({axis.get_units()})" if values.dtype.kind == "m" else str(name))
 
 
+def use_log_scale(ax: "Axes", doses: np.ndarray) -> None:
+    """With any control one typical step below the lowest dose, as it was fitted."""
+    if doses[0] > 0:
+        ax.set_xscale("log")
+        return
+    step = np.median(np.diff(np.log10(doses[1:]))) if len(doses) > 2 else 1
+    ax.set_xscale("symlog", linthresh=doses[1], linscale=max(step, np.log10(doses[-1] / doses[1]) / 10))
+
+
 def along(axis: "Axis", values: Any) -> np.ndarray:
     """Values as a prepared axis takes them: matplotlib draws dates, but not time spans."""
     values = np.asarray(values)

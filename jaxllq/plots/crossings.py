@@ -19,6 +19,8 @@ def plot_doses(doses: EffectiveDose, ax: "Axes | None", style: dict) -> "Axes":
     estimate, lower, upper = (
         along(ax.xaxis, np.ravel(dose)[reached]) for dose in (doses.estimate, doses.lower, doses.upper)
     )
+    if ax.get_xscale() != "linear":  # where an open lower end is 0
+        lower = np.where(lower == 0, -np.inf, lower)
     marks = {"marker": "D", "linestyle": "", "color": "black", "zorder": 4, "label": "effective dose"}
     pen: dict[str, Any] = {"color": draw_line(ax, estimate, target[reached], style, **marks), "zorder": 4}
     for end in (lower, upper):

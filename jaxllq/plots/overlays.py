@@ -1,5 +1,6 @@
 """An automatic fit over its data."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -8,15 +9,22 @@ import numpy as np
 
 from jaxllq.binning import pool
 from jaxllq.families import Family
+from jaxllq.inputs.labels import as_labels
+from jaxllq.inputs.points import pick
+from jaxllq.inputs.units import Units
 from jaxllq.local.results import Estimate, Status
-from jaxllq.plots.canvas import along, dot_areas, draw_line, given_or_new, legend, prepare
-from jaxllq.smoothing.curve import Curve, Source
-from jaxllq.solver.problem import Sample
+from jaxllq.plots.canvas import along, dot_areas, draw_line, given_or_new, legend, prepare, use_log_scale
+from jaxllq.smoothing.curve import Curve
+from jaxllq.smoothing.dispersion import FEW_LEVELS
+from jaxllq.smoothing.source import Source
+from jaxllq.solver.problem import Position, Sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_DOTS = 2000
+MOST_CURVES = 3  # values of a covariate, beyond which it is an axis of a map
+SLIGHT = 0.1  # of the mean size, below which a dot does not set the axis
 _MEANS = {"trials": "probability", "exposure": "rate", None: "mean"}
 _FAINT: dict[str, Any] = {"alpha": 0.16, "linewidth": 0, "zorder": 0}
 
@@ -30,7 +38,23 @@ def plot_line(
     level: float,
     style: dict,
 ) -> "Axes":
-    units, rows, grid = source.units, source.rows(), curve.grid(400)
+    rows = source.rows(curve.family)
+    return _line(curve.family, evaluate, rows, source.units, curve.grid(400), logarithmic, ax, level, style)
+
+
+def _line(
+    family: Family,
+    evaluate: Callable[[np.ndarray], Estimate],
+    rows: Sample,
+    units: Units,
+    grid: np.ndarray,
+    logarithmic: bool,
+    ax: "Axes | None",
+    level: float,
+    style: dict,
+    among_others: bool = False,
+) -> "Axes":
+    count = len(rows.y)
     (unit,) = units.each
     estimate = evaluate(grid)
     mean, (low, high) = np.asarray(estimate.mean), np.asarray(estimate.interval(level))
@@ -40,33 +64,46 @@ def plot_line(
         return along(ax.xaxis, units.from_numbers(numbers))
 
     prepare(ax.xaxis, grid, units.labels[0], unit.zone)
-    ax.set_ylabel(ax.get_ylabel() or _mean_label(curve.family, source))
+    ax.set_ylabel(ax.get_ylabel() or _mean_label(family, units))
     x, at = rows.x.high[:, 0], along(ax.xaxis, grid)
     if logarithmic and x.max() > 0:
-        _use_log_scale(ax, np.unique(placed(x)))
+        use_log_scale(ax, np.unique(placed(x)))
 
     color = draw_line(ax, at, mean, style, linewidth=2, zorder=3)
     tint: dict[str, Any] = {"color": color, "linewidth": 0}
 
-    binary = curve.family.size == "trials" and np.all(np.isin(rows.y, (0, 1)))
-    bin_of = _bins(rows, curve.family, int(curve.rows))
+    binary = family.size == "trials" and np.all(np.isin(rows.y, (0, 1)))
+    bin_of = _bins(rows, family, count)
     eta = evaluate(units.from_numbers(x)).eta if rows.offset is not None else None
-    centre, observed, size = _dots(rows, bin_of, curve.family, eta)
-    # An interval that runs far away, as a rate's does in a gap, must not flatten the curve.
-    shown, extent = np.r_[mean, observed, np.median(low), np.median(high)], ax.dataLim.frozen()
-    ax.fill_between(at, low, high, alpha=0.2, label=f"{100 * level:g}% interval", **tint)
+    centre, observed, size = _dots(rows, bin_of, family, eta)
+    # Neither a row of tiny size nor an interval that runs far away in a gap may flatten the curve.
+    solid = observed if family.size is None else _solid(observed, size, mean)
+    shown, extent = np.r_[mean, solid, np.median(low), np.median(high)], ax.dataLim.frozen()
+    ax.fill_between(
+        at, low, high, alpha=0.2, label=None if among_others else f"{100 * level:g}% interval", **tint
+    )
     ax.dataLim.set(extent)
     ends = np.clip([low.min(), high.max()], shown.min() - np.ptp(shown), shown.max() + np.ptp(shown))
     ax.update_datalim(np.c_[ends, ends], updatex=False)
 
-    label = "data" if len(size) == curve.rows else "data, pooled"
-    ax.scatter(placed(centre), observed, dot_areas(size), alpha=0.6, zorder=2, label=label, **tint)
-    if binary and len(np.unique(x)) > len(size) and curve.rows <= MOST_DOTS:
+    label = "data" if len(size) == count else "data, pooled"
+    top = max(shown.max(), ends[1])
+    areas, off = dot_areas(size), (observed > top) & (family.size is not None)
+    named: dict[str, Any] = {"label": None if among_others else label}
+    ax.scatter(placed(centre[~off]), observed[~off], areas[~off], alpha=0.6, zorder=2, **named, **tint)
+    if off.any():
+        ax.plot(
+            placed(centre[off]), [top] * off.sum(), "^", color=color, markersize=4, label="above the picture"
+        )
+    if binary and len(np.unique(x)) > len(size) and count <= MOST_DOTS:
         ax.plot(placed(x), 1.07 * rows.y - 0.035, "|", color=color, markeredgewidth=0.7, alpha=0.5)
 
     numbers = units.of_one().to_numbers("x", grid)
     misfit = np.asarray(estimate.status) == Status.MISFIT
-    sparse = ~misfit & ((np.asarray(estimate.status) != Status.OK) | _in_wide_gap(numbers, np.unique(x)))
+    # Between doses that were chosen, and replicated, a gap is no accident. The band shows what it costs.
+    designed = len(np.unique(x)) <= (FEW_LEVELS if rows.weight.sum() >= 5 * count else count / 2)
+    gap = _in_wide_gap(numbers, np.unique(x), 1 / 3 if designed else 0.1)
+    sparse = ~misfit & ((np.asarray(estimate.status) != Status.OK) | gap)
     for where, label, shade in [
         (sparse, "sparse data", "0.5"),
         (misfit, "contradicted by the data", "tab:red"),
@@ -79,8 +116,43 @@ def plot_line(
     return ax
 
 
-def plot_surface(curve: Curve, source: Source, ax: "Axes | None", style: dict) -> "Axes":
-    units, rows = source.units, source.rows()
+def _solid(observed: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """The dots that set the axis: those of some size, and any others that are not far above them."""
+    top = max(observed[size >= SLIGHT * size.mean()].max(), mean.max())
+    return observed[observed <= 2 * top]
+
+
+def plot_surface(curve: Curve, source: Source, ax: "Axes | None", level: float, style: dict) -> "Axes":
+    rows = source.rows(curve.family)
+    counts = [len(np.unique(column)) for column in rows.x.high.T]
+    if min(counts) <= MOST_CURVES:
+        return _curves(curve, rows, source.units, 1 - int(np.argmin(counts[::-1])), ax, level, style)
+    return _map(curve, rows, source.units, ax, style)
+
+
+def _curves(
+    curve: Curve, rows: Sample, units: Units, by: int, ax: "Axes | None", level: float, style: dict
+) -> "Axes":
+    """One along the other covariate, for each value of the covariate `by`."""
+    ax, other = given_or_new(ax), 1 - by
+    along_x = dataclasses.replace(units.of_one(), each=(units.each[other],), labels=(units.labels[other],))
+    values = np.unique(rows.x.high[:, by])
+    labels = as_labels(units.each[by].from_numbers(values, False), units.each[by].zone)
+    for value, label in zip(values, labels, strict=True):
+
+        def evaluate(at: np.ndarray, value: float = value) -> Estimate:
+            x = along_x.to_numbers("at", at)
+            return curve(units.from_numbers(np.c_[x, 0 * x + value][:, [other, by]]))
+
+        own = pick(rows, np.flatnonzero(rows.x.high[:, by] == value))
+        own = pick(own._replace(x=Position(own.x.high[:, [other]])), np.argsort(own.x.high[:, other]))
+        grid = along_x.from_numbers(np.linspace(own.x.high.min(), own.x.high.max(), 400))
+        named = style | {"label": f"{style.get('label', '')} {units.labels[by]} = {label}".strip()}
+        _line(curve.family, evaluate, own, along_x, grid, False, ax, level, named, among_others=True)
+    return ax
+
+
+def _map(curve: Curve, rows: Sample, units: Units, ax: "Axes | None", style: dict) -> "Axes":
     edges = np.linspace(rows.x.high.min(0), rows.x.high.max(0), 40)
     estimate = curve(units.from_numbers(np.stack(np.meshgrid(*edges.T), -1)))
     ax = given_or_new(ax)
@@ -93,7 +165,7 @@ def plot_surface(curve: Curve, source: Source, ax: "Axes | None", style: dict) -
 
     style = {"levels": 12} | style
     filled = ax.contourf(*grid, np.asarray(estimate.mean), **style)
-    ax.figure.colorbar(filled, ax=ax, label=_mean_label(curve.family, source))
+    ax.figure.colorbar(filled, ax=ax, label=_mean_label(curve.family, units))
     sparse = np.asarray(estimate.status) != Status.OK
     if sparse.any():
         ax.contourf(*grid, sparse, [0.5, 1.5], colors=[(1, 1, 1, 0.5)], hatches=["//"])
@@ -101,20 +173,11 @@ def plot_surface(curve: Curve, source: Source, ax: "Axes | None", style: dict) -
     return ax
 
 
-def _mean_label(family: Family, source: Source) -> str:
-    mean, name = _MEANS[family.size], source.units.response
+def _mean_label(family: Family, units: Units) -> str:
+    mean, name = _MEANS[family.size], units.response
     if name is None:
         return mean
     return name if family.size is None else f"{name} ({mean})"
-
-
-def _use_log_scale(ax: "Axes", doses: np.ndarray) -> None:
-    """With any control one typical step below the lowest dose, as it was fitted."""
-    if doses[0] > 0:
-        ax.set_xscale("log")
-        return
-    step = np.median(np.diff(np.log10(doses[1:]))) if len(doses) > 2 else 1
-    ax.set_xscale("symlog", linthresh=doses[1], linscale=max(step, np.log10(doses[-1] / doses[1]) / 10))
 
 
 def _bins(rows: Sample, family: Family, given: int) -> np.ndarray:
@@ -154,8 +217,8 @@ def _dots(rows: Sample, bin_of: np.ndarray, family: Family, eta: Any) -> tuple[A
     return dots.x.high[:, 0], observed, dots.weight
 
 
-def _in_wide_gap(grid: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Whether each point is in a gap that is a tenth of the picture, and far wider than the usual one."""
+def _in_wide_gap(grid: np.ndarray, values: np.ndarray, share: float) -> np.ndarray:
+    """Whether each point is in a gap that is this `share` of the picture, and far wider than usual."""
     gaps = np.diff(np.interp(values, grid, np.linspace(0, 1, len(grid))), append=1)
-    wide = gaps > max(0.1, 4 * np.median(gaps[:-1] if len(gaps) > 1 else 1))
+    wide = gaps > max(share, 4 * np.median(gaps[:-1] if len(gaps) > 1 else 1))
     return wide[np.maximum(np.searchsorted(values, grid, "right") - 1, 0)]

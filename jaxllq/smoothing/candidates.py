@@ -38,6 +38,7 @@ HELD = 1e20  # a ridge that holds a coefficient at 0
 FAINT = 2e-6  # of a window's information: a ridge that only settles what the rows leave open
 SPREAD = 2.6  # a tricube window's half-width, in its standard deviations
 INFLATION = 8.0  # of the variance along one covariate, beyond which a knot lies outside its rows
+FAR_OUTSIDE = 2.0  # log units past that, beyond which its estimate is SPARSE
 LARGEST_BIAS = 0.25  # of binning, in the unit of eta, for which its second-order formula holds
 TILE = 2**18  # bins times coefficients that are fitted at once, so that they stay in the cache
 
@@ -235,7 +236,7 @@ def _fit_window(
             1 + (jnp.expm1(stretch) / stretch - 1) * jnp.maximum(1 - inward * (response - end * size), 0) ** 2
         )
     # The solver judges a measurement's prior by the noise among a few bins, which may be 0.
-    sparse = (unsupported > 1) | ((outcome.status != int(Status.OK)) & bool(family.event_ends))
+    sparse = (unsupported > FAR_OUTSIDE) | ((outcome.status != int(Status.OK)) & bool(family.event_ends))
     flags = [flag.astype(dtype) for flag in (sparse, failed)]
     # The reciprocal root of the influence is nearly straight between knots, where the root itself sags.
     return Local(

@@ -11,7 +11,7 @@ from jaxllq.binning import cell_sums, pool
 from jaxllq.inputs.arrays import cast, is_traced, keep, namespace
 from jaxllq.inputs.padding import padded_length
 from jaxllq.smoothing.axis import BY_RANK, Axis, Cut, Slices, cut
-from jaxllq.solver.problem import Position, Sample
+from jaxllq.solver.problem import Position, Sample, Width
 
 # By the number of covariates: the most slices along each, the fewest, and their number over √rows.
 SLICES = {1: (2000, 2000, 1), 2: (100, 28, 1.5), 3: (50, 12, 0.8)}
@@ -66,6 +66,12 @@ class Assignment(NamedTuple):
 
     sample: Sample
     cell: Any
+    groups: Width | None = None  # a bound on their number
+    weight_variance: Any = None  # of weights that are relative, and 0 if they are frequencies
+    levelled: Any = None  # True, inside one program, once the levels of their groups have been removed
+
+    def by_group(self, column: Any) -> Any:
+        return cell_sums(self.sample.group, int(self.groups or len(self.cell)))(column)
 
 
 def slice_count(rows: Any, covariates: int) -> Any:

@@ -1,8 +1,10 @@
 """What `smooth` returns."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -16,57 +18,31 @@ from jaxllq.inputs.arrays import (
     as_numbers,
     cast,
     is_finite,
+    is_positive,
     is_traced,
     keep,
     require,
     whole,
 )
-from jaxllq.inputs.labels import as_labels, as_text
-from jaxllq.inputs.padding import call_at_points
+from jaxllq.inputs.padding import call_at_points, trim
 from jaxllq.inputs.placement import follows_data
-from jaxllq.inputs.points import Query, flatten_points, read_at
+from jaxllq.inputs.points import Query, flatten_points, paired, pick, read_at
+from jaxllq.inputs.rows import read_size
 from jaxllq.inputs.spans import in_first_period
 from jaxllq.inputs.units import Units
-from jaxllq.local.results import Estimate, as_estimate, normal_quantile, read_level
-from jaxllq.smoothing import averaging, dose
-from jaxllq.smoothing.dispersion import FEW_LEVELS
+from jaxllq.local.results import Estimate, Quantity, read_level, require_scale
+from jaxllq.smoothing import cores
+from jaxllq.smoothing.cores import Core, Question
 from jaxllq.smoothing.dose import EffectiveDose
 from jaxllq.smoothing.grid import Grid
-from jaxllq.smoothing.scattered import Scattered
-from jaxllq.solver.problem import Position, Sample
-from jaxllq.solver.status import Status
+from jaxllq.smoothing.residuals import KINDS
+from jaxllq.smoothing.shapes import Shape
+from jaxllq.smoothing.source import Source, in_float64
+from jaxllq.smoothing.summary import summary
+from jaxllq.solver.problem import Position
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, eq=False)
-class CurveEstimate(Estimate):
-    """An `Estimate` whose interval allows for smoothing bias, and so is not symmetric about eta.
-
-    Attributes:
-        shift: How far the interval is moved, on the link scale, against the bias that the data suggest.
-    """
-
-    shift: Array = dataclasses.field(repr=False)
-
-    def within(self, z: ArrayLike) -> tuple[Array, Array]:
-        return self._between(averaging.margins, z, self.shift)
-
-
-class Source(NamedTuple):
-    """What a curve was fitted to."""
-
-    sample: Sample
-    units: Units
-
-    def rows(self) -> Sample:
-        """Those that are present, in float64 and in the order of the first covariate. Not under `jit`."""
-        sample = _in_float64(self.sample)
-        sample = sample._replace(x=Position(whole(sample.x)))
-        order = np.argsort(sample.x.high[:, 0])
-        return jax.tree.map(lambda column: column[order[sample.weight[order] > 0]], sample)
 
 
 @jax.tree_util.register_dataclass
@@ -75,9 +51,9 @@ class Curve:
     """An automatic fit. Call it at any points to get an `Estimate`. It is a pytree.
 
     Attributes:
-        family: As given to `smooth`.
+        family: As given to `smooth`, with any shape or scale that it estimated.
         effective_df: The effective number of parameters.
-        dispersion: 1 for binomial and Poisson data, unless they are clearly overdispersed.
+        dispersion: Its mean over the rows. It is 1 for counts, unless they are clearly overdispersed.
         rows: How many rows had weight.
     """
 
@@ -86,9 +62,9 @@ class Curve:
     dispersion: Array
     rows: Array
     _bandwidth: Array  # (d,)
-    _shape: Grid | Scattered
+    _shape: Shape
     _valid: Array
-    _source: Any = None  # a `Source`, except in the compiled cores, which thus serve all rows and names
+    _source: Any = None  # a `Source`, which `smooth` adds outside its compiled core
 
     @property
     def bandwidth(self) -> Array:
@@ -111,7 +87,7 @@ class Curve:
     def band(self, at: Values, level: ArrayLike = 0.95) -> tuple[Array, Array]:
         """A band `(low, high)` that holds the curve over the data's whole range, at this `level`."""
         estimate = self(at)
-        return estimate.within(_critical_value(self._core, read_level(level, estimate.eta.dtype)))
+        return estimate.within(cores.critical_value(self._core, read_level(level, estimate.eta.dtype)))
 
     @follows_data
     def effective_dose(
@@ -125,9 +101,7 @@ class Curve:
             relative_to: A control dose x0. Then `p` is extra risk, and the target is μ(x0) + p (1 - μ(x0)),
                 or μ(x0) (1 - p) if the curve falls from there.
         """
-        self._require_one()
-        if not self._is_line:
-            raise ValueError("An effective dose needs a curve in one covariate.")
+        self._require_line("An effective dose")
         dtype, units, control = self.effective_df.dtype, self._source.units.of_one(), None
         p, (low, high) = as_numbers("p", p, dtype), self.family.response_range
         if relative_to is not None:
@@ -135,50 +109,131 @@ class Curve:
                 raise ValueError("`relative_to` needs a mean that is a probability. Give the target as `p`.")
             if np.size(relative_to) != 1:
                 raise ValueError("`relative_to` must be one dose.")
-            control = self._read(relative_to, units, "relative_to")[:2]
+            point, allowed, _ = self._read(relative_to, units, "relative_to")
+            control = point.at, allowed
         ok = is_finite(p, dtype) & (p > low) & (p < high)
         rule = f"must be a value that the mean can take, between {low:g} and {high:g}"
         require(ok, "p", p, rule, unit="index")
-        options = (self._core, read_level(level, dtype), control)
-        doses = call_at_points(_doses, options, None, cast(keep(ok, p, np.nan).ravel(), dtype), p.shape)
+        question = self._question(level)._replace(control=control)
+        targets = cast(keep(ok, p, np.nan).ravel(), dtype)
+        return self._in_units_of_x(call_at_points(cores.doses, question, None, targets, p.shape))
 
-        # A concrete call restores the origin in float64, where a timestamp keeps its seconds.
-        wide = (lambda tree: tree) if is_traced(doses) else _in_float64
-        axis = wide(self._shape.axes[0])
-        ends = {
-            name: units.from_numbers(axis.restore(wide(getattr(doses, name))))
-            for name in ("estimate", "lower", "upper")
-        }
-        return dataclasses.replace(doses, **ends, se=units.from_numbers(doses.se, span=True))
+    @follows_data
+    def derivative(
+        self, at: Values, order: int = 1, *, scale: Literal["mean", "link"] = "mean", level: ArrayLike = 0.95
+    ) -> Quantity:
+        """The curve's slope or curvature, per unit of `x` on either `x_scale`, and per day for dates.
+
+        Args:
+            at: Points. If `x` was `(n, d)`, the results get an axis of length d for each order.
+            order: 1 or 2.
+            scale: "mean" for the derivative of the mean, or "link" for that of eta.
+            level: Of the pointwise interval.
+        """
+        require_scale(scale)
+        if is_traced(order) or order not in (1, 2):
+            raise ValueError(f"`order` must be 1 or 2, not {order!r}. For the values, call the curve.")
+        point, valid, shape = self._read(at, self._source.units)
+        core = functools.partial(
+            cores.derivative, order=int(order), scale=scale, has_axis=self._source.units.has_axis
+        )
+        return call_at_points(core, self._question(level), None, (point.at, valid), shape)
+
+    @follows_data
+    def contrast(self, at: Values, reference: Values, *, level: ArrayLike = 0.95) -> Quantity:
+        """eta at `at` less eta at `reference`: a difference, a log odds ratio or a log rate ratio.
+
+        The two broadcast. The interval allows for their errors being correlated.
+        """
+        units = self._source.units
+        first, second = self._read(at, units), self._read(reference, units, "reference")
+        shape, (i, j) = paired(first.shape, second.shape, "reference")
+        points = (
+            pick(first.point.at, i),
+            pick(second.point.at, j),
+            pick(first.valid, i) & pick(second.valid, j),
+        )
+        return call_at_points(cores.contrast, self._question(level), None, points, shape)
+
+    def peak(self, *, level: ArrayLike = 0.95) -> Quantity:
+        """Where the mean is highest within the data's range, in the units of `x`.
+
+        The interval spans every place that could be the highest, and `se` is the one that its length implies.
+        On a cycle, the interval may run into the turn before or after.
+        """
+        return self._extreme(1, level)
+
+    def trough(self, *, level: ArrayLike = 0.95) -> Quantity:
+        """Where the mean is lowest, as for `peak`."""
+        return self._extreme(-1, level)
+
+    @follows_data
+    def prediction_interval(
+        self,
+        at: Values,
+        level: ArrayLike = 0.95,
+        *,
+        trials: Values | None = None,
+        exposure: Values | None = None,
+    ) -> tuple[Array, Array]:
+        """The interval `(low, high)` for a new observation of weight 1, from a new group if any were given.
+
+        It follows the noise near each point. For counts, its ends are whole numbers of successes out of
+        `trials`, or of events in `exposure`. Those are 1 by default, and broadcast against the points.
+        """
+        name, size = read_size(self.family, trials, exposure)
+        point, valid, shape = self._read(at, self._source.units)
+        size = as_numbers(name, 1 if size is None else size, self.effective_df.dtype)
+        positive = is_positive(size, self.effective_df.dtype)
+        require(positive, name, size, "must be positive and finite", unit="index")
+        shape, (i, j) = paired(shape, size.shape, name)
+        sizes = cast(keep(positive, size, 1).ravel(), self.effective_df.dtype)
+        points = pick(point.at, i), pick(sizes, j), pick(valid, i) & pick(positive.ravel(), j)
+        return call_at_points(cores.predictions, self._question(level), None, points, shape)
+
+    @follows_data
+    def residuals(self, kind: Literal["deviance", "pearson", "response"] = "deviance") -> Array:
+        """One for each row, in the order in which they were given, and 0 for a row of weight 0.
+
+        Deviance and Pearson residuals include the weights, and are not divided by the dispersion, as in R.
+        A response residual is y less its expected value, so for counts it is a number of events.
+        """
+        if kind not in KINDS:
+            raise ValueError(f"`kind` must be 'deviance', 'pearson' or 'response', not {kind!r}.")
+        return trim(self._residuals(kind)[0], (self._source.length,))
+
+    @property
+    def deviance(self) -> Array:
+        """The sum of the squared deviance residuals."""
+        return self._residuals("deviance")[1]
 
     def summary(self) -> str:
-        """A few lines on the fit, with its values across the data's range."""
+        """A few lines on the fit and its noise, with its values across the data's range."""
         self._require_one()
-        bandwidth = ", ".join(as_text(h, 3) for h in np.ravel(self.bandwidth))
-        lines = [
-            f"Local likelihood curve: {self.family}, {int(self.rows)} rows",
-            f"Effective degrees of freedom  {float(self.effective_df):.1f}",
-            f"Typical bandwidth             {bandwidth}{' (in log x)' * self._logarithmic}",
-            f"Dispersion                    {float(self.dispersion):.3g}",
-        ]
-        if self._is_line:
-            lines += self._remarks()
-            at, units = self.grid(7), self._source.units
-            estimate = self._along(at)
-            places = [units.labels[0], *as_labels(at, units.each[0].zone)]
-            heading, *places = (place.rjust(max(12, *map(len, places))) for place in places)
-            lines += ["", f"{heading} {'mean':>10}   95% interval"]
-            for x, mean, low, high, status in zip(
-                places, estimate.mean, *estimate.interval(), estimate.status, strict=True
-            ):
-                remark = "" if status == Status.OK else f"  ({Status(int(status)).name})"
-                lines.append(f"{x} {mean:10.4g}   {low:.4g} to {high:.4g}{remark}")
-        return "\n".join(lines)
+        return summary(self, self._shape, self._source)
 
-    def plot(self, ax: "Axes | None" = None, *, level: float = 0.95, **style: Any) -> "Axes":
+    def plot_residuals(
+        self,
+        ax: Axes | None = None,
+        *,
+        kind: Literal["deviance", "pearson", "response"] = "deviance",
+        **style: Any,
+    ) -> Axes:
+        """Draw the residuals against x, or for several covariates against the mean. It needs matplotlib.
+
+        Args:
+            ax: Where to draw; by default, a new figure.
+            kind: As for `residuals`.
+            **style: For the dots, such as `color`.
+        """
+        from jaxllq.plots.diagnostics import plot_residuals
+
+        return plot_residuals(self, self._shown, kind, self._logarithmic, ax, style)
+
+    def plot(self, ax: Axes | None = None, *, level: float = 0.95, **style: Any) -> Axes:
         """Draw the curve, its interval, the data, and where they are sparse. It needs matplotlib.
 
-        Two covariates give a map of the mean.
+        Two covariates give a map of the mean, or a curve for each value of one that has only two or three.
 
         Args:
             ax: Where to draw; by default, a new figure.
@@ -192,24 +247,18 @@ class Curve:
             raise ValueError(
                 "A plot needs one or two covariates. Evaluate the curve along one, and plot that."
             )
-        sample, units = self._source
-        starts = [0 if axis.period is None else whole(axis.origin) for axis in _in_float64(self._shape.axes)]
-        x = whole(in_first_period(_in_float64(sample.x), self._periods, np.dtype(float))) + starts
-        source = Source(sample._replace(x=Position(x)), units)
         if self._is_line:
-            return overlays.plot_line(self, self._along, source, self._logarithmic, ax, level, style)
-        return overlays.plot_surface(self, source, ax, style)
+            return overlays.plot_line(self, self._along, self._shown, self._logarithmic, ax, level, style)
+        return overlays.plot_surface(self, self._shown, ax, level, style)
 
     def grid(self, count: int = 200) -> np.ndarray:
         """Points across the data or one period, evenly spaced on the smoothed scale. Not under `jit`."""
-        self._require_one()
-        if not self._is_line:
-            raise ValueError("A grid needs a curve in one covariate.")
+        self._require_line("A grid")
         assert isinstance(self._shape, Grid)
         axis, nodes = self._shape.axes[0], np.asarray(self._shape.nodes)[0]
         low, high = (nodes[0], nodes[-1]) if axis.period is None else (0, 1)
-        along = _in_float64(axis.backward(jnp.asarray(np.linspace(low, high, count), nodes.dtype)))
-        return self._source.units.from_numbers(_in_float64(axis).restore(along))
+        along = in_float64(axis.backward(jnp.asarray(np.linspace(low, high, count), nodes.dtype)))
+        return self._source.units.from_numbers(in_float64(axis).restore(along))
 
     def __repr__(self) -> str:
         if is_traced(self) or np.shape(self.effective_df) != () or not hasattr(self.effective_df, "dtype"):
@@ -219,25 +268,43 @@ class Curve:
             f"effective_df={float(self.effective_df):.1f}, dispersion={float(self.dispersion):.3g})"
         )
 
-    def _remarks(self) -> list[str]:
-        """On a curve in one covariate."""
-        grid, remarks = self._shape, []
-        assert isinstance(grid, Grid)
-        distinct, status = int(np.asarray(grid.used)[0]), np.asarray(grid.values.status)
-        if grid.monotone is not None:
-            remarks.append(f"Constrained to be {grid.monotone}")
-        if np.any(status[:distinct] == Status.MISFIT):
-            cause = "refute the constraint" if grid.monotone else "show finer detail than the curve can"
-            remarks.append(f"In places the data {cause} (MISFIT), and the interval is wider there.")
-        if float(self.effective_df) > max(distinct / 10, FEW_LEVELS):
-            remarks.append(
-                "The curve follows fine detail. If that is correlated noise, give `min_bandwidth`."
-            )
-        return remarks
+    @property
+    def _core(self) -> Core:
+        return Core(self.family, self._shape, self.effective_df, self._valid)
+
+    def _question(self, level: ArrayLike) -> Question:
+        return Question(self._core, read_level(level, self.effective_df.dtype))
 
     @property
-    def _core(self) -> "Curve":
-        return dataclasses.replace(self, _source=None)
+    def _shown(self) -> Source:
+        """With x in float64, and within the first period of a cycle."""
+        self._require_one()
+        sample = self._source.sample
+        starts = [0 if axis.period is None else whole(axis.origin) for axis in in_float64(self._shape.axes)]
+        x = whole(in_first_period(in_float64(sample.x), self._periods, np.dtype(float))) + np.array(starts)
+        return dataclasses.replace(self._source, sample=sample._replace(x=Position(x)))
+
+    def _residuals(self, kind: str) -> tuple[Array, Array]:
+        self._require_one()
+        rows = self._source.sample
+        return cores.row_residuals(
+            self._core, rows._replace(x=in_first_period(rows.x, self._periods, rows.y.dtype)), kind
+        )
+
+    @follows_data
+    def _extreme(self, sign: int, level: ArrayLike) -> Quantity:
+        self._require_line("A peak or a trough")
+        return self._in_units_of_x(cores.extreme(self._question(level), sign))
+
+    def _in_units_of_x(self, found: Any) -> Any:
+        """A concrete call restores the origin in float64, where a timestamp keeps its seconds."""
+        wide, units = (lambda tree: tree) if is_traced(found) else in_float64, self._source.units.of_one()
+        axis = wide(self._shape.axes[0])
+        ends = {
+            name: units.from_numbers(axis.restore(wide(getattr(found, name))))
+            for name in ("estimate", "lower", "upper")
+        }
+        return dataclasses.replace(found, **ends, se=units.from_numbers(found.se, span=True))
 
     @property
     def _logarithmic(self) -> bool:
@@ -250,7 +317,7 @@ class Curve:
     @follows_data
     def _evaluate(self, at: Values, units: Units) -> Estimate:
         point, valid, shape = self._read(at, units)
-        return call_at_points(evaluate, self._core, None, (point.at, valid), shape)
+        return call_at_points(cores.evaluate, self._core, None, (point.at, valid), shape)
 
     def _along(self, at: Values) -> Estimate:
         """For one covariate, whether or not it had an axis."""
@@ -259,11 +326,16 @@ class Curve:
     @property
     def _periods(self) -> list[Any]:
         periods = [axis.period for axis in self._shape.axes]
-        return periods if is_traced(periods) else [each and whole(_in_float64(each)) for each in periods]
+        return periods if is_traced(periods) else [each and whole(in_float64(each)) for each in periods]
 
     def _require_one(self) -> None:
         if np.ndim(self.effective_df):
             raise ValueError("This Curve holds a batch of fits. Use it inside jax.vmap.")
+
+    def _require_line(self, what: str) -> None:
+        self._require_one()
+        if not self._is_line:
+            raise ValueError(f"{what} needs a curve in one covariate.")
 
     def _read(self, at: Values, units: Units, name: str = "at") -> Query:
         self._require_one()
@@ -274,40 +346,3 @@ class Curve:
             rule = 'must be at least 0 with x_scale="log"'
             valid = valid & require(position.high >= 0, name, position.high, rule, unit="index")
         return flatten_points(position, position.high, (valid, valid), name, dtype)
-
-
-def _in_float64(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), tree)
-
-
-@jax.jit
-def evaluate(curve: Curve, _: None, points: tuple[Position, Array]) -> Estimate:
-    valid = points[1] & curve._valid
-    eta, se, shift, status = curve._shape.evaluate(points[0])
-    return CurveEstimate(**vars(as_estimate(curve.family, eta, se, status, valid, valid)), shift=shift)
-
-
-@jax.jit
-def _critical_value(curve: Curve, tail: Array) -> Array:
-    """By the volume of tubes, with the tube's size judged from the degrees of freedom."""
-    covariates, size = len(curve._bandwidth), 3.5 * curve.effective_df
-    z = normal_quantile(tail)
-    for _ in range(6):
-        surface = size / (2 * jnp.pi) * jnp.maximum(z, 1) ** (covariates - 1)
-        mills = jax.scipy.special.ndtr(-z) * jnp.exp(z**2 / 2)
-        z = jnp.sqrt(2 * jnp.log((surface + mills) / tail))
-    return z
-
-
-@jax.jit
-def _doses(options: tuple, _: None, p: Array) -> EffectiveDose:
-    """`options` holds the curve, the probability in each tail, and any control dose with its validity."""
-    curve, tail, control = options
-    grid = curve._shape
-    p = jnp.where(curve._valid & ~jnp.isnan(tail), p, jnp.nan)
-    if control is not None:
-        point, valid = control
-        eta, se, *_ = grid.evaluate(point.at)
-        control, p = (grid.axes[0].forward(point.at)[0, 0], eta[0], se[0]), jnp.where(valid[0], p, jnp.nan)
-    reach, z = 0.8 / jnp.maximum(curve.effective_df, 1), normal_quantile(tail)
-    return jax.vmap(functools.partial(dose.effective_dose, grid, curve.family, reach, z, control))(p)

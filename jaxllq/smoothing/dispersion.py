@@ -20,7 +20,7 @@ from jaxllq.solver.problem import Sample
 from jaxllq.solver.variance import noise_ratio
 
 FEW_LEVELS = 10  # along one covariate: between so few, overdispersion cannot be told from a rough curve
-FEW_SETTINGS = 30  # the same for several covariates, where an interaction can hide in every residual
+FEW_SETTINGS = 30  # the same for several covariates, or where groups have said what rows share
 CLEAR = 2.0  # the normal deviate from which an excess is believed, fully so 1 further on
 OUTLYING = 25.0  # a squared standardised residual beyond which a cell is a feature, and not noise
 FEW_PLACES = 5, 0.05  # the most cells that can be such features: this many, plus this share
@@ -32,6 +32,7 @@ class Dispersion(NamedTuple):
     freedom: Array  # infinite where the family's own value of 1 stands
     pearson: Array  # each cell's share of the statistic, which shows where the scatter is larger
     expected: Array  # and of its degrees of freedom
+    pilot: Any = None  # eta and the influence at each cell, of the fit whose residuals these are
 
 
 class _Statistic(NamedTuple):
@@ -71,11 +72,12 @@ def estimate(
         grouped: The rows, if they have groups.
     """
     (eta, influence, usable), rule = candidates, family.dispersion_rule
-    parts = _scores(family, sample, eta, influence)
+    parts = scores(family, sample, eta, influence)
     within, single = _within(family, sample), sample.x.high.shape[1] == 1
     known = jnp.maximum(jnp.where(within.freedom > 4, within.value, 0), rule.chosen(0 * overall))
-    between = _least(_trimmed(_about(family, *parts), known, single), usable, overall)
-    fewest = FEW_LEVELS if single else FEW_SETTINGS
+    trimmed = _trimmed(about(family, *parts), known, single)
+    between, pilot = _least(trimmed, usable, overall, (trimmed, (eta, influence)))
+    fewest = FEW_LEVELS if single and not (grouped and grouped.levelled) else FEW_SETTINGS
     many = jnp.clip((jnp.sign(sample.weight).sum() / fewest - 1) / 0.4, 0, 1)
 
     share = jnp.maximum(many, jnp.clip(1 - within.freedom / 4, 0, 1))
@@ -85,7 +87,8 @@ def estimate(
     ratio = jnp.maximum(between.value, 1e-12 * overall) / value
     value *= ratio ** jnp.where(merged, jnp.clip(-normal_deviate(ratio, between.freedom) - CLEAR, 0, 1), 0)
     if single:
-        value *= jnp.minimum(_ceiling(family, sample) / value, 1) ** (share - many)
+        few = jnp.sign(sample.weight).sum() <= 2 * FEW_LEVELS
+        value *= jnp.minimum(_ceiling(family, sample) / value, 1) ** jnp.where(few, share - many, 0)
 
     value, freedom = rule.chosen(value), rule.freedom(local.freedom)
     for statistic, weight in [(within, jnp.where(merged, 1 - many, 1)), (between, many)]:
@@ -95,19 +98,21 @@ def estimate(
     # The user has said that these clusters share noise, so their scatter needs no test.
     for clusters in _clusters(family, sample.x.high, parts, eta, influence, narrowest, grouped):
         # A candidate that follows single clusters cannot show how they scatter.
-        statistic = _least(clusters, usable & (clusters.freedom >= clusters.freedom.max() / 2), overall)
+        statistic = _least(
+            clusters, usable & (clusters.freedom >= clusters.freedom.max() / 2), overall, clusters
+        )
         trust = jnp.clip((statistic.freedom - 2) / 3, 0, 1) * jnp.clip(
             5 * (statistic.value / value - 1), 0, 1
         )
         value, freedom = _raised(value, freedom, statistic, trust)
-    return Dispersion(value, freedom, *local)
+    return Dispersion(value, freedom, *local, pilot)
 
 
 def _raised(value: Array, freedom: Array, statistic: _Statistic, trust: Array) -> tuple[Array, Array]:
     return value + trust * (statistic.value - value), jnp.where(trust > 0.5, statistic.freedom, freedom)
 
 
-def _scores(family: Family, sample: Sample, eta: Array, influence: Array) -> Array:
+def scores(family: Family, sample: Sample, eta: Array, influence: Array) -> Array:
     """Each candidate's score, information, leverage and size at each row, which can all be summed."""
     eta = eta if sample.offset is None else eta + sample.offset[None]
     residual, information = jax.vmap(jax.vmap(family.working), (0, None))(eta, sample.y)
@@ -126,11 +131,17 @@ def _within(family: Family, sample: Sample) -> _Statistic:
     return _Statistic(jnp.where(varied, share * pearson, 0), jnp.where(varied, share * (rows - 1), 0))
 
 
-def _about(family: Family, score: Array, information: Array, leverage: Array, size: Array) -> _Statistic:
-    share, leverage = family.dispersion_rule.telling(family, information, size), jnp.minimum(leverage, 1)
+def about(family: Family, score: Array, information: Array, leverage: Array, size: Array) -> _Statistic:
+    """Pearson's statistic from `scores`."""
+    share = family.dispersion_rule.telling(family, information, size)
     pearson = share * score * (score / jnp.where(information > 0, information, 1))
-    # Smoothers that are not projections use up about a quarter more than their leverage.
-    return _Statistic(pearson, share * (1 - leverage * (1.25 - 0.25 * leverage)))
+    return _Statistic(pearson, share * left_over(leverage))
+
+
+def left_over(leverage: Array) -> Array:
+    """A row's degrees of freedom. A smoother uses up about a quarter more than its leverage."""
+    leverage = jnp.minimum(leverage, 1)
+    return 1 - leverage * (1.25 - 0.25 * leverage)
 
 
 def _trimmed(statistic: _Statistic, known: Array, in_order: bool) -> _Statistic:
@@ -172,12 +183,12 @@ def _ceiling(family: Family, sample: Sample) -> Array:
     return squares[k.astype(int) - 1] / (math.pi / 2 * chance**2)
 
 
-def _least(statistic: _Statistic, usable: Array, overall: Array) -> _Statistic:
-    """That of the candidates which bound it lowest, since lack of fit only adds to it."""
+def _least(statistic: _Statistic, usable: Array, overall: Array, rows: Any) -> Any:
+    """The `rows` of the candidates which bound the statistic lowest, since lack of fit only adds to it."""
     bound = jnp.log(statistic.value / overall + 1e-14) + CAUTION * jnp.sqrt(2 / statistic.freedom)
     sharpness = 2 * jnp.sqrt(jnp.max(statistic.freedom))  # a soft minimum keeps the fit continuous in y
     weights = jax.nn.softmax(jnp.where(usable & jnp.isfinite(bound), -sharpness * bound, -1e30))[:, None]
-    return _Statistic(*(jnp.sum(weights * jnp.where(weights > 0, part, 0), 0) for part in statistic))
+    return jax.tree.map(lambda part: jnp.sum(weights * jnp.where(weights > 0, part, 0), 0), rows)
 
 
 def _clusters(
@@ -195,20 +206,20 @@ def _clusters(
         blocks = jnp.floor((t - t[:1]) / jnp.maximum(narrowest, 1e-6)[None] + 1e-3)
         label = jnp.unique(blocks, axis=0, return_inverse=True, size=len(t))[1].ravel()
         sums.append(jax.ops.segment_sum(parts.T, label, len(label)).T)
-    if grouped is not None:
-        rows, cell = grouped
+    if grouped is not None and grouped.sample.group is not None:
+        rows, cell = grouped[:2]
 
         def by_group(values: tuple[Array, Array]) -> Array:
-            each = _scores(family, rows, *(v[cell][None] for v in values))[:, 0]
-            return jax.ops.segment_sum(each.T, rows.group, len(cell)).T  # type: ignore[arg-type]
+            each = scores(family, rows, *(v[cell][None] for v in values))[:, 0]
+            return jax.vmap(grouped.by_group)(each)
 
         sums.append(lax.map(by_group, (eta, influence)).swapaxes(0, 1))
-    return [_about(family, *each) for each in sums]
+    return [about(family, *each) for each in sums]
 
 
 def student_factor(freedom: Array) -> Array:
     """About the squared ratio of Student's 97.5% point to the normal one."""
-    return (1 + 1.2 / jnp.maximum(freedom - 1, 0.5)) ** 2
+    return (1 + 1.2 / jnp.maximum(freedom - 1, 0.22)) ** 2
 
 
 def normal_deviate(ratio: Any, freedom: Any) -> Any:

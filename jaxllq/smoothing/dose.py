@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxllq.families import Family
+from jaxllq.local.results import as_columns
 from jaxllq.smoothing import averaging
 from jaxllq.smoothing.grid import Grid
 
@@ -24,8 +26,9 @@ class EffectiveDose:
 
     Attributes:
         estimate: The lowest x within the data's range at which the mean crosses the target.
-        lower: How far below it the curve's interval goes on holding the target; -inf if to the data's end.
-        upper: Likewise above it.
+        lower: How far below it the curve's interval goes on holding the target. If that is to the
+            data's end it is -inf, or 0 on the log scale.
+        upper: Likewise above it, and inf if open.
         se: By the delta method.
         reached: Whether the mean crosses the target.
         crossings: How many times it does.
@@ -39,6 +42,10 @@ class EffectiveDose:
     reached: Array
     crossings: Array
     target: Array
+
+    def to_dict(self) -> dict[str, np.ndarray]:
+        """Its fields as flat NumPy columns, from which pandas or polars can make a frame."""
+        return as_columns(self, "target", *vars(self))
 
     def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
         """Mark each dose and its interval at its target, such as over `Curve.plot`. It needs matplotlib.
@@ -59,11 +66,8 @@ def effective_dose(
 
     Two values of the curve are correlated over about the distance `reach`.
     """
-    (axis,), knots = grid.axes, grid.nodes[0]
-    knots = knots if axis.period is None else jnp.pad(knots, 1, constant_values=(0, 1))
-    steps = jnp.arange(4, dtype=knots.dtype) / 4
-    t = jnp.append(knots[:-1, None] + jnp.diff(knots)[:, None] * steps[None], knots[-1])
-    eta, se, shift, _ = grid.within(t[None])
+    (axis,), t = grid.axes, grid.fine_points()
+    eta, se, shift, _ = grid.texture.with_levels(t[None], grid.within(t[None]))
     target = p
     if control is not None:
         target, se = _extra_risk(family, p, control, reach, t, eta, se)
@@ -90,7 +94,7 @@ def effective_dose(
     estimate, stretch = jax.value_and_grad(axis.backward)(root)
     doses = (
         estimate,
-        jnp.where(below < 0, -jnp.inf, axis.backward(jnp.minimum(lower, root))),
+        jnp.where(below < 0, -jnp.inf if axis.step is None else 0, axis.backward(jnp.minimum(lower, root))),
         jnp.where(above == len(t), jnp.inf, axis.backward(jnp.maximum(upper, root))),
         (se[i] + (se[i + 1] - se[i]) * (root - t[i]) / jnp.maximum(t[i + 1] - t[i], 1e-30))
         * jnp.abs(stretch / slope),

@@ -16,6 +16,7 @@ from jaxllq.smoothing.dispersion import Dispersion
 from jaxllq.smoothing.grid import Grid
 from jaxllq.smoothing.ladder import SATURATED
 from jaxllq.smoothing.nearby import nearby
+from jaxllq.smoothing.texture import Texture, arc_lengths
 
 NOISE_WIDTH = 0.15  # the bandwidth, as a share of each axis, over which intervals follow the scatter
 NOISE_PRIOR = 12.0  # the degrees of freedom that the overall dispersion counts for there
@@ -48,7 +49,8 @@ def combine(
     steps, count, covariates = ladder_of(cells), len(cells.sample.y), len(cells.axes)
     constants = constants if covariates == 1 else constants.for_surfaces()
     chosen, undersmoothed, freedom = weights.weigh(family, cells, fits, steps, noise.value, constants)
-    se = fits.se * jnp.sqrt(_variance_factor(noise, cells, fits.place[:, 0]))[None]
+    variance = _variance_factor(noise, cells, fits.place[:, 0])
+    se = fits.se * jnp.sqrt(variance)[None]
     values = Average(
         *averaging.average(family, fits.eta, se, chosen, undersmoothed, constants),
         averaging.status_of(chosen, fits.sparse, fits.failed),
@@ -67,7 +69,12 @@ def combine(
         centres = cells.sample.x.high[:, 0]
         nodes = jnp.where(np.arange(count, dtype=np.int32) < used[0], centres, centres[used[0] - 1])[None]
     values = values._replace(eta=_unblurred(values.eta, nodes, cells))
-    grid = Grid(cells.axes, nodes, used, values, fits.unit, jnp.asarray(constants.beyond, nodes.dtype))
+    texture = Texture(
+        variance, 0 * noise.value, arc_lengths(cells, steps, fits.bandwidth, undersmoothed * fits.se), None
+    )
+    grid = Grid(
+        cells.axes, nodes, used, values, fits.unit, jnp.asarray(constants.beyond, nodes.dtype), texture
+    )
     return grid, Description(typical * lengths, freedom, noise.value)
 
 

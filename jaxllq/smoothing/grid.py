@@ -12,8 +12,8 @@ from jax import Array
 from jaxllq.inputs.ordering import search
 from jaxllq.local.results import STATIC
 from jaxllq.smoothing.averaging import Average
-from jaxllq.smoothing.axis import Axis, in_t
-from jaxllq.solver.problem import Position
+from jaxllq.smoothing.axis import Axis
+from jaxllq.smoothing.texture import BEYOND, Texture
 from jaxllq.solver.status import Status
 
 EDGE = 0.1  # of the typical range: the trend at an end is measured over it, and further out is SPARSE
@@ -32,13 +32,18 @@ class Grid:
     values: Average  # (size ** d,)
     unit: Array  # of eta
     carry: Array  # the constants that say how far a trend goes on beyond the data
+    texture: Texture
     monotone: str | None = dataclasses.field(default=None, metadata=STATIC)
 
-    def evaluate(self, at: Position) -> Average:
-        """Beyond the data the curve levels off, while its interval allows for the trend to go on."""
-        t = in_t(self.axes, at)
+    @property
+    def box(self) -> tuple[Array, Array]:
+        """The ends of the data, (d, 1). A cycle's lie well outside one turn."""
         ends = np.array([axis.period is None for axis in self.axes])[:, None]
-        low, high = jnp.where(ends, self.nodes[:, :1], -1), jnp.where(ends, self.nodes[:, -1:], 2)
+        return jnp.where(ends, self.nodes[:, :1], -1), jnp.where(ends, self.nodes[:, -1:], 2)
+
+    def values_at(self, t: Array) -> Average:
+        """Beyond the data the curve levels off, while its interval allows for the trend to go on."""
+        low, high = self.box
         edge, distance = to_edge(t, low, high)
         base = EDGE * jnp.minimum(high - low, 1)
         outward = jnp.clip((t - edge) / jnp.where(distance > 0, distance, 1)[None], -1, 1)
@@ -81,6 +86,41 @@ class Grid:
         wide = jnp.stack([place[2] - place[1] for place in places]).max(0) > WIDE
         guessed = wide & (error > 4 * se**2) & (error > (self.unit / 4) ** 2) & (status == int(Status.OK))
         return Average(eta, jnp.sqrt(se**2 + error), shift, jnp.where(guessed, int(Status.SPARSE), status))
+
+    def fine_points(self) -> Array:
+        """Four for each interval of one covariate, across the data or one whole turn."""
+        nodes = (
+            self.nodes[0]
+            if self.axes[0].period is None
+            else jnp.pad(self.nodes[0], 1, constant_values=(0, 1))
+        )
+        steps = jnp.arange(4, dtype=nodes.dtype) / 4
+        return jnp.append(nodes[:-1, None] + jnp.diff(nodes)[:, None] * steps[None], nodes[-1])
+
+    def texture_at(self, t: Array) -> tuple[Array, Array]:
+        """The dispersion at points of shape (d, m), and their arc lengths along each covariate."""
+        size, (index, place, along) = (
+            self.nodes.shape[1],
+            zip(*map(self._around, range(len(t)), t), strict=True),
+        )
+        nearest = [jnp.where(share < 0.5, i[1], i[2]) for i, share in zip(index, along, strict=True)]
+        arcs, variance = [], self.texture.variance.reshape([size] * len(t))
+        logs = [
+            jnp.log(variance[(*nearest[:j], i[side], *nearest[j + 1 :])])
+            for j, i in enumerate(index)
+            for side in (1, 2)
+        ]
+        for j, arc in enumerate(self.texture.arc.reshape(len(t), *[size] * len(t))):
+            start, stop, last = (
+                arc[(*nearest[:j], i, *nearest[j + 1 :])] for i in (*index[j][1:3], self.used[j] - 1)
+            )
+            if self.axes[j].period is not None:
+                turn = last * (self.used[j] / jnp.maximum(self.used[j] - 1, 1)).astype(t.dtype)
+                start, stop = start + turn * jnp.floor(place[j][1]), stop + turn * jnp.floor(place[j][2])
+            inside = jnp.clip(t[j], place[j][1], place[j][2])
+            arcs.append(start + jnp.clip(along[j], 0, 1) * (stop - start) + BEYOND * (t[j] - inside))
+        shares = [share for each in along for share in (1 - jnp.clip(each, 0, 1), jnp.clip(each, 0, 1))]
+        return jnp.exp(jnp.sum(jnp.stack(shares) * jnp.stack(logs), 0) / len(t)), jnp.stack(arcs)
 
     def _around(self, covariate: int, t: Array) -> tuple[Array, Array, Array]:
         """The indices and positions of two nodes on each side, and how far `t` is between the inner two."""

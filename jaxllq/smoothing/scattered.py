@@ -10,15 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxllq.smoothing import averaging, dispersion, weights
+from jaxllq.families import Family
+from jaxllq.smoothing import averaging, dispersion, levels, scoring, sharing, weights
 from jaxllq.smoothing.averaging import Average
-from jaxllq.smoothing.axis import Axis, in_t
+from jaxllq.smoothing.axis import Axis
 from jaxllq.smoothing.candidates import HELD
 from jaxllq.smoothing.cells import Assignment
 from jaxllq.smoothing.constants import TUNED
 from jaxllq.smoothing.engine import Description
 from jaxllq.smoothing.grid import beyond_the_data, to_edge
 from jaxllq.smoothing.ladder import GLOBAL, RATIO, WIDEST
+from jaxllq.smoothing.levels import Adjusted, Levels
+from jaxllq.smoothing.texture import LINE_SPEED, Texture
 from jaxllq.solver import prior, schedule
 from jaxllq.solver.batching import fit_points
 from jaxllq.solver.distance import Cycle, Line
@@ -27,6 +30,7 @@ from jaxllq.solver.problem import Model, Point, Position, Sample
 from jaxllq.solver.status import Status
 
 SCORED = 500  # the most rows on which the candidates are judged
+PASSES = 4  # for a family whose shape or scale is estimated
 ONE_ALONE = 8  # the most covariates for which windows that are narrow along just one are tried
 REACH = 1.3  # a window reaches this far past the rows that determine its line, two for each coefficient
 
@@ -37,11 +41,11 @@ class Scattered(NamedTuple):
     axes: tuple[Axis, ...]
     narrowest: Array  # (d,), in t
     shares: Array  # (2, candidates): the weights of the estimate, and of an undersmoothed one
-    variance: Array  # the dispersion, widened for having been estimated
     unit: Array  # of eta
+    texture: Texture  # with one variance, and the arc length of a unit of each t
 
-    def evaluate(self, at: Position) -> Average:
-        t = in_t(self.axes, at)
+    @property
+    def box(self) -> tuple[Array, Array]:
         present, ends = (
             self.sample.weight[:, None] > 0,
             np.array([a.period is None for a in self.axes])[:, None],
@@ -50,11 +54,22 @@ class Scattered(NamedTuple):
             extreme(self.sample.x.high, 0, initial=start, where=present)[:, None]
             for extreme, start in ((jnp.min, np.inf), (jnp.max, -np.inf))
         )
-        edge, distance = to_edge(t, jnp.where(ends, low, 0), jnp.where(ends, high, 1))
+        return jnp.where(ends, low, -1), jnp.where(ends, high, 2)
+
+    def texture_at(self, t: Array) -> tuple[Array, Array]:
+        return jnp.broadcast_to(self.texture.variance, t[0].shape), t * self.texture.arc[:, None]
+
+    def values_at(self, t: Array) -> Average:
+        edge, distance = to_edge(t, *self.box)
         fits, _ = _fit_lines(self.model, self.sample, self.narrowest, edge.T)
         chosen, undersmoothed = (jnp.broadcast_to(share[:, None], fits.eta.shape) for share in self.shares)
         values = averaging.average(
-            self.model.family, fits.eta, fits.se * jnp.sqrt(self.variance), chosen, undersmoothed, TUNED
+            self.model.family,
+            fits.eta,
+            fits.se * jnp.sqrt(self.texture.variance),
+            chosen,
+            undersmoothed,
+            TUNED,
         )
         sparse, failed = (
             flag.astype(t.dtype)
@@ -65,39 +80,63 @@ class Scattered(NamedTuple):
 
 
 def fit_scattered(
-    model: Model, sample: Sample, axes: tuple[Axis, ...], narrowest: Array
-) -> tuple[Scattered, Description]:
+    model: Model,
+    rows: Assignment,
+    axes: tuple[Axis, ...],
+    narrowest: Array,
+    blank: Levels | None,
+    with_levels: bool,
+) -> tuple[Family, Scattered, Description]:
     """For rows in t. The candidates are judged on evenly spaced members of those that are present."""
-    family, dtype = model.family, sample.y.dtype
+    sample, dtype = rows.sample, rows.sample.y.dtype
     model = model._replace(
         distances=tuple(Line() if a.period is None else Cycle(jnp.ones((), dtype)) for a in axes)
     )
-    present, size = jnp.count_nonzero(sample.weight).astype(dtype), min(SCORED, len(sample.y))
-    stride, order = jnp.maximum(present / size, 1), jnp.lexsort([sample.x.high[:, 0], sample.weight == 0])
-    scored = jax.tree.map(
-        lambda column: column[order[(jnp.arange(size, dtype=dtype) * stride).astype(int)]], sample
-    )
-    grouped = None
+    zero = jnp.zeros((), dtype)
+    adjusted = Adjusted(blank, zero, zero)
+    if with_levels and blank is not None:
+        (sample, *_), adjusted = levels.adjusted(rows, blank)
+    scored = sample.thinned(SCORED)
+    size = len(scored.y)
     if scored.group is not None:
-        labels = jnp.unique(scored.group, return_inverse=True, size=size)[1]
-        grouped = Assignment(scored._replace(group=labels), jnp.arange(size))
-
-    fits, bandwidth = _fit_lines(model, sample, narrowest, scored.x.high)
-    overall, usable = prior.overall(model, sample), jnp.ones(len(fits.eta), bool)
-    rows = scored._replace(scatter=jnp.zeros_like(scored.y))
-    noise = dispersion.estimate(
-        family, rows, overall.dispersion, (fits.eta, fits.influence, usable), grouped=grouped
-    )
-    half_deviance, leverage = weights.losses(family, scored, fits.eta, fits.influence, noise.value)
-    penalties = np.array([[TUNED.whole_penalty], [TUNED.whole_penalty / 2]], dtype)
-    shares = jax.nn.softmax(
-        -TUNED.fixed_temper * (half_deviance.sum(1)[None] + penalties * leverage.sum(1)[None]), 1
+        scored = scored._replace(group=jnp.unique(scored.group, return_inverse=True, size=size)[1])
+    alone = Assignment(
+        scored._replace(scatter=jnp.zeros_like(scored.y)), jnp.arange(size), None, rows.weight_variance
     )
 
-    typical = jnp.exp(jnp.sum(shares[0][:, None] * jnp.log(jnp.minimum(bandwidth, 3)).mean(1), 0))
-    description = Description(typical, stride * jnp.sum(shares[0] * leverage.sum(1)), noise.value)
-    variance = noise.value * dispersion.student_factor(noise.freedom)
-    return Scattered(model, sample, axes, narrowest, shares, variance, overall.unit), description
+    def judge(family: Family, _: None) -> tuple[Family, tuple]:
+        current = model._replace(family=family)
+        fits, bandwidth = _fit_lines(current, sample, narrowest, scored.x.high)
+        overall, at_rows = (
+            prior.overall(current, sample),
+            (fits.eta, fits.influence, jnp.ones(len(fits.eta), bool)),
+        )
+        noise = dispersion.estimate(family, alone.sample, overall.dispersion, at_rows, grouped=alone)
+        if rows.weight_variance is not None:
+            noise = sharing.with_sandwich(family, alone, alone.sample, noise)
+        value = noise.value / (1 - adjusted.spent)
+        half_deviance, leverage = (
+            each.sum(1) for each in weights.losses(family, scored, *at_rows[:2], value)
+        )
+        penalties = np.array([[TUNED.whole_penalty], [TUNED.whole_penalty / 2]], dtype)
+        shares = jax.nn.softmax(-TUNED.fixed_temper * (half_deviance[None] + penalties * leverage[None]), 1)
+
+        logs, freedom = jnp.log(jnp.minimum(bandwidth, 3)).mean(1), jnp.sum(shares[0] * leverage)
+        typical, finer = jnp.exp(jnp.sum(shares[:, :, None] * logs[None], 1))
+        stride = jnp.maximum(jnp.count_nonzero(sample.weight).astype(dtype) / size, 1)
+        variance, speed = (
+            value * dispersion.student_factor(noise.freedom),
+            LINE_SPEED * jnp.maximum(1 / finer, 1),
+        )
+        texture = Texture(variance, adjusted.sharing, speed, adjusted.levels)
+        shape = Scattered(current, sample, axes, narrowest, shares, overall.unit, texture)
+        result = family, shape, Description(typical, stride * freedom, value)
+        if model.family.unknown:
+            family = scoring.with_estimate(family, scored, jnp.sum(shares[0][:, None] * fits.eta, 0), freedom)
+        return family, result
+
+    passes = lax.scan(judge, scoring.start(model, scored)[0], length=PASSES if model.family.unknown else 1)[1]
+    return jax.tree.map(lambda each: each[-1], passes)
 
 
 def _fit_lines(model: Model, sample: Sample, narrowest: Array, t: Array) -> tuple[Polynomial, Array]:

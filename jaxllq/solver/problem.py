@@ -54,10 +54,21 @@ class Sample(NamedTuple):
         None  # each row's kernel weight, if the sample is one window that is weighed already
     )
 
+    def with_offset(self, eta: Array) -> Array:
+        return eta if self.offset is None else eta + self.offset
+
+    def thinned(self, most: int) -> "Sample":
+        """At most so many of the rows that are present, evenly spaced in the first covariate."""
+        size, dtype = min(most, len(self.y)), self.y.dtype
+        stride = jnp.maximum(jnp.count_nonzero(self.weight).astype(dtype) / size, 1)
+        order = jnp.lexsort([self.x.high[:, 0], self.weight == 0])
+        return jax.tree.map(
+            lambda column: column[order[(jnp.arange(size, dtype=dtype) * stride).astype(int)]], self
+        )
+
     def linearised(self, family: Family, eta: Array) -> "Sample":
         """Working responses about each row's `eta`, less its offset. They are a Gaussian sample."""
-        whole = eta if self.offset is None else eta + self.offset
-        residual, information = jax.vmap(family.working)(whole, self.y)
+        residual, information = jax.vmap(family.working)(self.with_offset(eta), self.y)
         return self._replace(y=eta + residual, weight=self.weight * information, offset=None, scatter=None)
 
 

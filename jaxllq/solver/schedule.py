@@ -124,3 +124,14 @@ def knowing_batch(function: Callable[..., Any], batch: int = 1) -> Callable[...,
         return wrapped(*leaves)
 
     return call
+
+
+@custom_vmap
+def in_any_lane(flag: jax.Array) -> jax.Array:
+    """`flag`, or under `vmap` whether any is set. A `cond` on it skips work that no lane needs."""
+    return flag
+
+
+@in_any_lane.def_vmap
+def _in_any_lane(size: int, batched: list[bool], flags: jax.Array) -> tuple[jax.Array, bool]:
+    return in_any_lane(jnp.any(flags)), False

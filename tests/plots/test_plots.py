@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import jaxllq
 from jaxllq import smooth
+from tests.smoothing.test_noise import R
 
 plt.switch_backend("agg")
 MENARCHE = jaxllq.datasets.menarche()
@@ -93,3 +94,33 @@ def test_tables(ax):
     ax = table.plot()
     assert_allclose(ax.images[0].get_array(), table.probabilities)
     assert_allclose(ax.collections[0].get_offsets(), np.argwhere(counts.reshape(3, 4))[:, ::-1], atol=1e-9)
+
+
+def test_a_row_of_tiny_exposure_does_not_set_the_axis(ax):
+    rows = R["flchain"]
+    curve = smooth(**rows, family="poisson")
+    curve.plot(ax)
+    assert ax.get_ylim()[1] < 3 * curve(95).mean + 1 < max(np.divide(rows["y"], rows["exposure"]))
+    assert len(drawn(ax, "above the picture").get_xdata())
+
+
+def test_a_designed_experiment_is_not_shaded(ax):
+    smooth(**R["rotifer"], family="binomial").plot(ax)
+    assert "sparse data" not in ax.get_legend_handles_labels()[1]
+
+
+def test_a_covariate_with_two_values_gives_two_curves(ax):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"treated": np.arange(200) % 2, "age": rng.uniform(size=200)})
+    curve = smooth(frame, rng.normal(frame.age + frame.treated, 0.2), family="gaussian")
+    curve.plot(ax)
+    for value in (0, 1):
+        age, mean = drawn(ax, f"treated = {value}").get_data()
+        assert_allclose(mean, curve(np.c_[value + 0 * age, age]).mean)
+    assert ax.get_xlabel() == "age" and curve.plot_residuals().get_xlabel() == "fitted mean"
+
+
+def test_residuals(ax):
+    curve = smooth(MENARCHE.x, MENARCHE.y, trials=MENARCHE.trials, family="binomial")
+    assert curve.plot_residuals(ax, kind="pearson") is ax
+    assert_allclose(ax.collections[0].get_offsets(), np.c_[MENARCHE.x, curve.residuals("pearson")], rtol=1e-6)

@@ -44,6 +44,7 @@ def test_extra_risk_and_open_intervals():
     assert_allclose(curve(dose.estimate).mean, control + np.array([[0.1, 0.5]]) * (1 - control), rtol=1e-4)
     weak = expected(0.4 + 0.02 * DOSES, trials=10).effective_dose(0.5)
     assert weak.reached and weak.lower == -np.inf and weak.upper == np.inf
+    assert expected(0.4 + 0.02 * DOSES, trials=10, x_scale="log").effective_dose(0.45).lower == 0
 
 
 def test_monotone_curves_do_not_depend_on_the_points_asked_for():

@@ -1,0 +1,112 @@
+"""Noise that does not shrink as a row or a group grows, and weights that are not frequencies.
+
+A unit with the information V and a random level of its own has a score whose variance is φ V (1 + λ V). For
+counts, that is a variance which grows with the square of the mean. Its weight is divided by 1 + λ V.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxllq.binning import cell_sums
+from jaxllq.families import Family
+from jaxllq.inputs.arrays import keep, namespace
+from jaxllq.smoothing import dispersion
+from jaxllq.smoothing.cells import Assignment
+from jaxllq.smoothing.dispersion import OUTLYING, Dispersion
+from jaxllq.solver.problem import Sample
+
+TRIED = np.geomspace(1e-3, 1e4, 29)  # values of λ V for a typical unit
+MANY_ROWS = 10  # in a cell, from which residuals are taken about its own mean
+UNEVEN = 0.1  # the variance of relative weights from which the sandwich alone is used
+
+
+def sizes_vary(family: Family, rows: Sample) -> Any:
+    """Whether these are counts out of different trials or exposures."""
+    if not family.event_ends:
+        return False
+    xp, present = namespace(rows.weight, rows.frequency), rows.weight > 0
+    sizes = rows.weight / keep(present, rows.frequency, 1)
+    return xp.max(sizes) > 1.001 * xp.min(keep(present, sizes, np.inf))
+
+
+def shrunk(family: Family, rows: Sample, eta: Array, growth: Array) -> tuple[Family, Sample]:
+    """A family and weights that give each row, at its `eta`, `growth` times the variance that it had.
+
+    The family takes as much of that as it can, since a skewed count then surprises it less.
+    """
+    own = jax.vmap(family.information)(eta)
+    weight = rows.weight * own / growth
+    excess = jnp.log(jnp.maximum(growth - 1, 1e-9)) - jnp.log(jnp.maximum(own, 1e-30))
+    mixed = family.mixed(jnp.exp(jnp.sum(weight * excess) / weight.sum()))
+    taken = jnp.where(own > 0, own, 1) / jnp.where(own > 0, jax.vmap(mixed.information)(eta), 1)
+    return mixed, rows._replace(weight=rows.weight * taken / growth)
+
+
+def shared_noise(family: Family, rows: Assignment, noise: Dispersion, kept: Array) -> tuple[Array, Array]:
+    """λ, and 1 + λ V for each row. In the fit behind `noise`, each `kept` a share of its weight."""
+    sample, (eta, influence) = rows.sample, (each[rows.cell] for each in noise.pilot)
+    copies = jnp.where(sample.weight > 0, sample.frequency, 1)
+    parts = dispersion.scores(family, sample, eta[None], (kept * influence)[None])[:, 0]
+    units, counts, own = parts / copies[None], copies, parts[1] / copies
+    if sample.group is not None:  # the rows alone then tell φ from λ
+        sums = jax.vmap(rows.by_group)(parts)
+        units, counts, own = (
+            jnp.hstack([units, sums]),
+            jnp.append(copies, jnp.ones_like(sums[0])),
+            sums[1][sample.group],
+        )
+    pearson, expected = (counts * each for each in dispersion.about(family, *units))
+    typical, least = (
+        jnp.sum(own * sample.frequency) / sample.frequency.sum(),
+        family.dispersion_rule.chosen(0 * own[0]),
+    )
+
+    def merit(sharing: Array) -> Array:
+        """The Gaussian log-likelihood of the scores, in which a gross one counts as a large one."""
+        growth = 1 + sharing * units[1]
+        scale = jnp.sum(pearson / growth) / (expected.sum() + 1e-10) + 1e-30
+        capped = jnp.minimum(pearson / growth, OUTLYING * counts * jnp.maximum(scale, least))
+        scale = jnp.maximum(capped.sum() / (expected.sum() + 1e-10), least + 1e-30)
+        return -jnp.sum(expected * jnp.log(scale * growth) + capped / scale) / 2
+
+    tried = TRIED.astype(eta.dtype) / typical
+    sharing = jnp.exp(jnp.sum(jax.nn.softmax(jax.lax.map(merit, tried)) * jnp.log(tried)))
+    return sharing, 1 + sharing * own
+
+
+def with_sandwich(family: Family, rows: Assignment, cells: Sample, noise: Dispersion) -> Dispersion:
+    """The dispersion that makes the variance Σ score², which holds whatever relative weights stand for."""
+    sample, (eta, influence) = rows.sample, noise.pilot
+    eta = jnp.where(cells.frequency >= MANY_ROWS, family.link.cap(family.eta(family.inside(cells.y))), eta)
+    score, information, leverage, _ = dispersion.scores(
+        family, sample, eta[rows.cell][None], influence[rows.cell][None]
+    )[:, 0]
+    own = information / jnp.maximum(cell_sums(rows.cell, len(eta))(information), 1e-30)[rows.cell]
+    leverage = jnp.where(cells.frequency[rows.cell] >= MANY_ROWS, own, leverage)
+
+    # In this unit the information adds up to Kish's effective number of rows.
+    unit = (
+        information.max()
+        * jnp.sum((information / information.max()) ** 2)
+        / jnp.sum(information / information.max())
+    )
+    pearson, expected = score * (score / unit), information / unit * dispersion.left_over(leverage)
+    if not family.event_ends:  # a gross value counts as a large one
+        pearson = jnp.minimum(
+            pearson, OUTLYING * noise.value * jnp.maximum(sample.weight, 1) * information / unit
+        )
+    pearson, expected = map(cell_sums(rows.cell, len(eta)), (pearson, expected))
+
+    value = pearson.sum() / jnp.maximum(expected.sum(), 1e-3)
+    value = value if sample.group is None else jnp.maximum(value, noise.value)
+    trust = jnp.clip(rows.weight_variance / UNEVEN, 0, 1) * jnp.clip(expected.sum() - 1, 0, 1)
+    trust = jnp.where(value > 0, trust, 0)
+    freedom, pearson, expected = (
+        jnp.where(trust > 0.5, new, old)
+        for new, old in zip((expected.sum(), pearson, expected), noise[1:4], strict=True)
+    )
+    return Dispersion(noise.value + trust * (value - noise.value), freedom, pearson, expected, noise.pilot)
