@@ -15,7 +15,6 @@ from jaxllq.inputs.units import Units
 from jaxllq.local.results import Estimate, Status
 from jaxllq.plots.canvas import along, dot_areas, draw_line, given_or_new, legend, prepare, use_log_scale
 from jaxllq.smoothing.curve import Curve
-from jaxllq.smoothing.dispersion import FEW_LEVELS
 from jaxllq.smoothing.source import Source
 from jaxllq.solver.problem import Position, Sample
 
@@ -100,9 +99,7 @@ def _line(
 
     numbers = units.of_one().to_numbers("x", grid)
     misfit = np.asarray(estimate.status) == Status.MISFIT
-    # Between doses that were chosen, and replicated, a gap is no accident. The band shows what it costs.
-    designed = len(np.unique(x)) <= (FEW_LEVELS if rows.weight.sum() >= 5 * count else count / 2)
-    gap = _in_wide_gap(numbers, np.unique(x), 1 / 3 if designed else 0.1)
+    gap = _in_wide_gap(numbers, np.unique(x))
     sparse = ~misfit & ((np.asarray(estimate.status) != Status.OK) | gap)
     for where, label, shade in [
         (sparse, "sparse data", "0.5"),
@@ -217,8 +214,13 @@ def _dots(rows: Sample, bin_of: np.ndarray, family: Family, eta: Any) -> tuple[A
     return dots.x.high[:, 0], observed, dots.weight
 
 
-def _in_wide_gap(grid: np.ndarray, values: np.ndarray, share: float) -> np.ndarray:
-    """Whether each point is in a gap that is this `share` of the picture, and far wider than usual."""
+def _in_wide_gap(grid: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Whether each point is in a gap that is a tenth of the picture, and far wider than most.
+
+    Several gaps of one size are the spacing of a design, even if its levels come in clusters.
+    """
     gaps = np.diff(np.interp(values, grid, np.linspace(0, 1, len(grid))), append=1)
-    wide = gaps > max(share, 4 * np.median(gaps[:-1] if len(gaps) > 1 else 1))
+    wide = gaps > max(
+        0.1, 4 * np.median(gaps[:-1] if len(gaps) > 1 else 1), 2 * np.sort(np.r_[0, 0, 0, gaps])[-4]
+    )
     return wide[np.maximum(np.searchsorted(values, grid, "right") - 1, 0)]

@@ -24,14 +24,13 @@ FOR_CELLS, FOR_ROWS, FOR_SCORING = 3, 4, 7
 
 
 class _State(NamedTuple):
-    """What one pass hands to the next. The last two are None without the rows."""
+    """What one pass hands to the next."""
 
     family: Family
     log_variance: Array  # in the bins of `uneven`
     least: Array  # variance, over its mean, that the family allows
     sharing: Array  # λ, as in `sharing`
-    growth: Any  # 1 + λ V for each row
-    eta: Any  # at each row
+    eta: Any  # at each row, or None without them
 
 
 class _Plan(NamedTuple):
@@ -60,10 +59,10 @@ def fit_in_passes(model: Model, cells: Cells, rows: Assignment | None, with_leve
     """`rows` are needed only for what their cells do not say. `with_levels` removes those of their groups."""
     plan, zero = _Plan(model, cells, rows, with_levels), jnp.zeros((), cells.sample.y.dtype)
     even = jnp.zeros(uneven.BINS[len(cells.axes)] ** len(cells.axes), zero.dtype)
-    state, most = _State(model.family, even, zero, zero, None, None), FOR_CELLS
+    state, most = _State(model.family, even, zero, zero, None), FOR_CELLS
     if rows is not None:
         family, eta = scoring.start(model, rows.sample)
-        state = state._replace(family=family, eta=eta, growth=jnp.ones_like(eta))
+        state = state._replace(family=family, eta=eta)
         most = FOR_SCORING if plan.working and not family.quadratic else FOR_ROWS
     return _repeated(lambda state: _one_pass(plan, state), state, most)
 
@@ -73,7 +72,8 @@ def _one_pass(plan: _Plan, state: _State) -> tuple[_State, Result, Array]:
     family, given = state.family, plan.model.family
     variance = jnp.maximum(uneven.at_nodes(plan.cells, state.log_variance), state.least)
     applied = plan.cells.at_cells(variance)
-    fitted_as, rows, adjusted = _weighed(plan, state, applied)
+    growth: Any = None if plan.rows is None else sharing.growth(family, plan.rows, state.eta, state.sharing)
+    fitted_as, rows, adjusted = _weighed(plan, state, growth, applied)
     cells = _pooled(plan, state, rows, applied)
     stretched = uneven.stretched(cells, variance)
     fits, noise = engine.fit_all(fitted_as, stretched, rows)
@@ -82,7 +82,7 @@ def _one_pass(plan: _Plan, state: _State) -> tuple[_State, Result, Array]:
     least = jnp.where(again, fitted_as.dispersion_rule.chosen(0 * noise.value) / noise.value, 0)
     following = state._replace(log_variance=log_variance, least=least)
     if rows is not None and not (plan.working or given.unknown or given.mixture):
-        following = _with_shared_noise(plan, following, noise, applied)
+        following = _with_shared_noise(plan, following, noise, 1 / (growth * applied[rows.cell]))
     if rows is not None and rows.weight_variance is not None:
         noise = sharing.with_sandwich(fitted_as, rows, cells.sample, noise)
     if plan.with_levels:
@@ -98,8 +98,9 @@ def _one_pass(plan: _Plan, state: _State) -> tuple[_State, Result, Array]:
     grid = dataclasses.replace(grid, texture=texture)
     if plan.rows is not None:
         sample, cell = plan.rows[:2]
-        growth = jnp.sum(sample.frequency * state.growth) / sample.frequency.sum()
-        description = description._replace(dispersion=description.dispersion * growth)
+        description = description._replace(
+            dispersion=description.dispersion * jnp.average(growth, weights=sample.frequency)
+        )
         eta = grid.within(cells.sample.x.high.T).eta[cell]
         following = following._replace(eta=scoring.stepped(family, state.eta, eta) if plan.working else eta)
         if given.unknown:
@@ -115,7 +116,9 @@ def _one_pass(plan: _Plan, state: _State) -> tuple[_State, Result, Array]:
     return following, (family, grid, description), again
 
 
-def _weighed(plan: _Plan, state: _State, applied: Array) -> tuple[Family, Assignment | None, Adjusted]:
+def _weighed(
+    plan: _Plan, state: _State, growth: Any, applied: Array
+) -> tuple[Family, Assignment | None, Adjusted]:
     """The family that the candidates use, the rows that they see, and what became of the groups' levels."""
     family, rows, given = state.family, plan.rows, plan.model.family
     adjusted = Adjusted(None, state.sharing, 0 * state.sharing)
@@ -134,14 +137,10 @@ def _weighed(plan: _Plan, state: _State, applied: Array) -> tuple[Family, Assign
     elif not plan.pools and family.mixture:
         family, shared = family.mixture
         sample = without_offset(family, sample)
-        own = (
-            sample.weight
-            / jnp.where(sample.weight > 0, sample.frequency, 1)
-            * jax.vmap(family.information)(state.eta)
-        )
-        family, sample = sharing.shrunk(family, sample, state.eta, 1 + shared * own)
+        growth = sharing.growth(family, Assignment(sample._replace(group=None), rows.cell), state.eta, shared)
+        family, sample = sharing.shrunk(family, sample, state.eta, growth)
     else:
-        family, sample = sharing.shrunk(family, sample, state.eta, state.growth)
+        family, sample = sharing.shrunk(family, sample, state.eta, growth)
     rows = rows._replace(sample=sample._replace(weight=sample.weight / applied[rows.cell]))
     if plan.with_levels and adjusted.levels is not None:
         rows, adjusted = levels.adjusted(rows, adjusted.levels)
@@ -168,7 +167,7 @@ def _pooled(plan: _Plan, state: _State, rows: Assignment | None, applied: Array)
     return cells._replace(sample=sample, neighbours=neighbours)
 
 
-def _with_shared_noise(plan: _Plan, state: _State, noise: Dispersion, applied: Array) -> _State:
+def _with_shared_noise(plan: _Plan, state: _State, noise: Dispersion, kept: Array) -> _State:
     """Rows share noise if they have groups, or if they are overdispersed counts of different sizes."""
     rows, family = plan.rows, state.family
     assert rows is not None
@@ -176,13 +175,8 @@ def _with_shared_noise(plan: _Plan, state: _State, noise: Dispersion, applied: A
     sought = (rows.sample.group is not None) | (sharing.sizes_vary(family, rows.sample) & overdispersed)
     if rows.weight_variance is not None:
         sought &= rows.weight_variance == 0
-    kept = 1 / (state.growth * applied[rows.cell])
-    found = lax.cond(
-        sought,
-        lambda: sharing.shared_noise(family, rows, noise, kept),
-        lambda: (state.sharing, state.growth),
-    )
-    return state._replace(sharing=found[0], growth=found[1])
+    found = lax.cond(sought, lambda: sharing.shared_noise(family, rows, noise, kept), lambda: state.sharing)
+    return state._replace(sharing=found)
 
 
 def _repeated(step: Callable[[_State], tuple[_State, Result, Array]], state: _State, most: int) -> Result:

@@ -16,11 +16,11 @@ from jaxllq.families import Family
 from jaxllq.smoothing.averaging import LEAST_SIDE
 from jaxllq.smoothing.grid import Grid
 from jaxllq.smoothing.shapes import Shape
-from jaxllq.smoothing.texture import decorrelation
+from jaxllq.smoothing.texture import WAVINESS, decorrelation
 
-STEP = (
-    0.3  # the arc length of a finite difference: it spans the ripples of the weights, and adds under 1% bias
-)
+# The arc length of a finite difference. A fifth of a bandwidth spans the ripples of the weights, and adds
+# little bias to any wave that the window can follow.
+STEP = WAVINESS / 5
 STEPS = 1e-4, 0.1  # its limits in t, and
 PROBE = 0.02  # the distance over which the arc is first measured
 
@@ -95,9 +95,9 @@ def derivative(shape: Shape, family: Family | None, t: Array, order: int) -> Sum
         return lax.stop_gradient(jnp.stack([*map(along, range(covariates))]))
 
     def step_at(speeds: Array) -> Array:
-        return jnp.clip(STEP / (order * speeds + 1e-3), *STEPS)
+        return jnp.clip(STEP / (speeds + 1e-3), *STEPS)
 
-    speeds = speed(order * step_at(speed(jnp.full_like(t, PROBE))) / np.float32(STEP).astype(t.dtype))
+    speeds = speed(step_at(speed(jnp.full_like(t, PROBE))))
     steps = step_at(speeds)
 
     def differenced(points: Array, weights: Array, j: int) -> tuple[Array, Array]:

@@ -33,6 +33,15 @@ def sizes_vary(family: Family, rows: Sample) -> Any:
     return xp.max(sizes) > 1.001 * xp.min(keep(present, sizes, np.inf))
 
 
+def growth(family: Family, rows: Assignment, eta: Array, sharing: Array) -> Array:
+    """1 + λ V at each row's `eta`, where V is the information of its group, or else its own."""
+    sample = rows.sample
+    own = sample.weight * jax.vmap(family.information)(sample.with_offset(eta))
+    if sample.group is None:
+        return 1 + sharing * own / jnp.where(sample.weight > 0, sample.frequency, 1)
+    return 1 + sharing * rows.by_group(own)[sample.group]
+
+
 def shrunk(family: Family, rows: Sample, eta: Array, growth: Array) -> tuple[Family, Sample]:
     """A family and weights that give each row, at its `eta`, `growth` times the variance that it had.
 
@@ -46,8 +55,8 @@ def shrunk(family: Family, rows: Sample, eta: Array, growth: Array) -> tuple[Fam
     return mixed, rows._replace(weight=rows.weight * taken / growth)
 
 
-def shared_noise(family: Family, rows: Assignment, noise: Dispersion, kept: Array) -> tuple[Array, Array]:
-    """λ, and 1 + λ V for each row. In the fit behind `noise`, each `kept` a share of its weight."""
+def shared_noise(family: Family, rows: Assignment, noise: Dispersion, kept: Array) -> Array:
+    """λ. In the fit behind `noise`, each row `kept` a share of its weight."""
     sample, (eta, influence) = rows.sample, (each[rows.cell] for each in noise.pilot)
     copies = jnp.where(sample.weight > 0, sample.frequency, 1)
     parts = dispersion.scores(family, sample, eta[None], (kept * influence)[None])[:, 0]
@@ -74,8 +83,7 @@ def shared_noise(family: Family, rows: Assignment, noise: Dispersion, kept: Arra
         return -jnp.sum(expected * jnp.log(scale * growth) + capped / scale) / 2
 
     tried = TRIED.astype(eta.dtype) / typical
-    sharing = jnp.exp(jnp.sum(jax.nn.softmax(jax.lax.map(merit, tried)) * jnp.log(tried)))
-    return sharing, 1 + sharing * own
+    return jnp.exp(jnp.sum(jax.nn.softmax(jax.lax.map(merit, tried)) * jnp.log(tried)))
 
 
 def with_sandwich(family: Family, rows: Assignment, cells: Sample, noise: Dispersion) -> Dispersion:

@@ -17,6 +17,7 @@ from jaxllq.smoothing.levels import Levels
 
 WAVINESS = 3.2  # ‖K′‖ / ‖K‖ for the equivalent kernel K of a tricube quadratic: the arc in one bandwidth
 LINE_SPEED, QUADRATIC_SPEED = 2.1, 3.7  # the arc lengths of those global fits, on an even design
+APART = 2.0  # the arc between neighbouring cells whose errors are independent
 BEYOND = 4.0  # the arc length of a typical range beyond the data, as of a quadratic
 
 
@@ -40,6 +41,8 @@ def arc_lengths(cells: Cells, steps: Ladder, bandwidth: Array, noise: Array) -> 
     least = np.where(
         curved, QUADRATIC_SPEED, np.where((steps.kind >= LINE)[None] & (steps.degree > 0), LINE_SPEED, 1)
     )
+    finest = jnp.stack([WAVINESS / APART / each.used.astype(noise.dtype) for each in cells.slices])
+    bandwidth = jnp.maximum(bandwidth, finest[:, None])
     logs = jnp.log(jnp.maximum(WAVINESS / bandwidth, least.astype(noise.dtype)))
     speeds = jnp.exp(jnp.matmul(logs, noise, precision="highest") / noise.sum(0, keepdims=True))
     arcs = []

@@ -1,6 +1,6 @@
 # Writes noise.json: public data that come with R's recommended packages, and mgcv's fits.
 # mcycle: Silverman (1985). Ovary: Pierson and Ginther (1987). rotifer: Collett (1991).
-# flchain: Dispenzieri and others (2012), summed by age.
+# flchain: Dispenzieri and others (2012), summed by age, with at least a day for each person.
 suppressMessages({ library(mgcv); library(jsonlite) })
 fitted <- function(fit, new, ...) {
   each <- predict(fit, new, se.fit = TRUE, ...)
@@ -17,7 +17,7 @@ data$count <- rnbinom(500, 3, mu = data$exposure * exp(2 + sin(5 * data$x)))
 robust <- gam(y ~ s(x), scat(), data, method = "REML")
 counts <- gam(count ~ s(x) + offset(log(exposure)), nb(), data, method = "REML")
 cubic <- function(formula, family) fitted(gam(update(formula, ~ . + poly(x, 3)), family, data, method = "REML"), new)
-deaths <- aggregate(cbind(death, years = futime / 365.25) ~ age, survival::flchain, sum)
+deaths <- aggregate(cbind(death, years = pmax(futime, 1) / 365.25) ~ age, survival::flchain, sum)
 
 write_json(list(
   mcycle = list(x = MASS::mcycle$times, y = MASS::mcycle$accel),
