@@ -19,7 +19,7 @@ Values: TypeAlias = jax.typing.ArrayLike | numpy.typing.ArrayLike
 
 
 def is_traced(*trees: Any) -> bool:
-    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
+    return namespace(*jax.tree_util.tree_leaves(trees)) is jnp
 
 
 def known_value(value: Any) -> Any:
@@ -87,7 +87,9 @@ def whole(x: Position) -> Any:
 
 def cast(tree: Any, dtype: np.dtype) -> Any:
     leaves, structure = jax.tree.flatten(tree)
-    return jax.tree.unflatten(structure, [namespace(leaf).asarray(leaf, dtype) for leaf in leaves])
+    return jax.tree.unflatten(
+        structure, [(jnp if isinstance(leaf, Tracer) else np).asarray(leaf, dtype) for leaf in leaves]
+    )
 
 
 def keep(mask: Any, values: Any, filler: Any = 0) -> Any:

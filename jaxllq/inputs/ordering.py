@@ -17,13 +17,13 @@ def in_order(x: Position, present: Any) -> tuple[Position, Any, Any]:
     order = xp.argsort(key) if x.low is None else xp.lexsort((x.low, key))
     last = xp.count_nonzero(present) - 1
     filled = order if xp is np and last == len(order) - 1 else order[xp.minimum(xp.arange(len(order)), last)]
-    return x.map(lambda part: part[filled]), order, last
+    return x.map(lambda part: xp.take(part, filled, mode="clip")), order, last
 
 
 def gaps_and_ranks(x: Any) -> tuple[Any, Any]:
     """For sorted values: the gap before each, and how many distinct values lie below it."""
     xp = namespace(x)
-    gaps = xp.diff(x, prepend=x[:1])
+    gaps = xp.concatenate([x[:1] - x[:1], x[1:] - x[:-1]])
     return gaps, xp.cumsum(gaps > 0, dtype=np.int32)
 
 

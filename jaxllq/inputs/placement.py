@@ -32,7 +32,7 @@ def follows_data(function: Callable[P, T]) -> Callable[P, T]:
 
 def _committed_device(arguments: tuple) -> Any:
     for argument in arguments:
-        for leaf in jax.tree.leaves(argument) if dataclasses.is_dataclass(argument) else [argument]:
+        for leaf in vars(argument).values() if dataclasses.is_dataclass(argument) else [argument]:
             if _is_array(leaf) and leaf.committed and len(leaf.devices()) == 1:
                 return next(iter(leaf.devices()))
     return None

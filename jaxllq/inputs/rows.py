@@ -135,8 +135,10 @@ def read_sample(
         if given_size is not None:
             offset = namespace(size).log(size) + (0 if offset is None else offset)
         size = 1
-    y = y / size
-    sample = cast(Sample(design.x, y, frequency * size, frequency, offset), dtype)
+    weight = frequency
+    if given_size is not None:
+        y, weight = y / size, frequency * size
+    sample = cast(Sample(design.x, y, weight, frequency, offset), dtype)
     return sample._replace(group=_read_groups(groups, present)), valid
 
 

@@ -59,7 +59,7 @@ def phase(x: Position, period: Any, *, rounded: bool = True) -> Any:
 
 def in_first_period(x: Position, periods: Sequence[Any], dtype: np.dtype) -> Position:
     """In float64, where a timestamp keeps its phase. What is traced is wrapped where it is used."""
-    if is_traced(x, periods) or all(period is None for period in periods):
+    if all(period is None for period in periods) or is_traced(x, periods):
         return x
     values: Any = np.array(whole(x))
     for j, period in enumerate(periods):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MOST_DOTS = 2000
 MOST_CURVES = 3  # values of a covariate, beyond which it is an axis of a map
-SLIGHT = 0.1  # of the mean size, below which a dot does not set the axis
+SLIGHT = 0.01  # of the mean size, below which a dot does not set the axis
 _MEANS = {"trials": "probability", "exposure": "rate", None: "mean"}
 _FAINT: dict[str, Any] = {"alpha": 0.16, "linewidth": 0, "zorder": 0}
 
@@ -76,24 +76,35 @@ def _line(
     eta = evaluate(units.from_numbers(x)).eta if rows.offset is not None else None
     centre, observed, size = _dots(rows, bin_of, family, eta)
     # Neither a row of tiny size nor an interval that runs far away in a gap may flatten the curve.
-    solid = observed if family.size is None else _solid(observed, size, mean)
-    shown, extent = np.r_[mean, solid, np.median(low), np.median(high)], ax.dataLim.frozen()
+    top = _ceiling(family, observed, size)
+    shown, extent = (
+        np.r_[mean, observed[observed <= top], np.median(low), np.median(high)].clip(max=top),
+        ax.dataLim.frozen(),
+    )
     ax.fill_between(
         at, low, high, alpha=0.2, label=None if among_others else f"{100 * level:g}% interval", **tint
     )
     ax.dataLim.set(extent)
-    ends = np.clip([low.min(), high.max()], shown.min() - np.ptp(shown), shown.max() + np.ptp(shown))
+    ends = np.clip(
+        [low.min(), high.max()], shown.min() - np.ptp(shown), min(shown.max() + np.ptp(shown), top)
+    )
     ax.update_datalim(np.c_[ends, ends], updatex=False)
 
     label = "data" if len(size) == count else "data, pooled"
-    top = max(shown.max(), ends[1])
-    areas, off = dot_areas(size), (observed > top) & (family.size is not None)
+    areas, off = dot_areas(size), observed > top
     named: dict[str, Any] = {"label": None if among_others else label}
     ax.scatter(placed(centre[~off]), observed[~off], areas[~off], alpha=0.6, zorder=2, **named, **tint)
     if off.any():
         ax.plot(
-            placed(centre[off]), [top] * off.sum(), "^", color=color, markersize=4, label="above the picture"
+            placed(centre[off]),
+            [max(shown.max(), ends[1])] * off.sum(),
+            "^",
+            color=color,
+            markersize=4,
+            label="above the picture",
         )
+    if mean.max() > top:
+        ax.set_ylim(-0.05 * top, 1.05 * top)
     if binary and len(np.unique(x)) > len(size) and count <= MOST_DOTS:
         ax.plot(placed(x), 1.07 * rows.y - 0.035, "|", color=color, markeredgewidth=0.7, alpha=0.5)
 
@@ -113,10 +124,10 @@ def _line(
     return ax
 
 
-def _solid(observed: np.ndarray, size: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """The dots that set the axis: those of some size, and any others that are not far above them."""
-    top = max(observed[size >= SLIGHT * size.mean()].max(), mean.max())
-    return observed[observed <= 2 * top]
+def _ceiling(family: Family, observed: np.ndarray, size: np.ndarray) -> float:
+    """The top of the picture, if rates from tiny exposures lie far above all others, and otherwise inf."""
+    top = 2 * observed[size >= SLIGHT * size.mean()].max()
+    return top if family.size == "exposure" and 0 < top < observed.max() else np.inf
 
 
 def plot_surface(curve: Curve, source: Source, ax: "Axes | None", level: float, style: dict) -> "Axes":

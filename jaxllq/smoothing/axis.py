@@ -169,10 +169,8 @@ def _places(gaps: Any, rank: Any, unit: Any, by_rank: float, closing: Any) -> tu
     length, steps = distance[-1], rank[-1].astype(gaps.dtype)
     if closing is not None:
         length, steps = length + xp.minimum(closing, WIDEST_GAP), steps + 1
-    length = xp.where(length > 0, length, unit)
-    return distance * ((1 - by_rank) / length) + rank.astype(gaps.dtype) * (
-        by_rank / xp.maximum(steps, 1)
-    ), length / unit
+    length, per_rank = xp.where(length > 0, length, unit), by_rank / xp.maximum(steps, 1)
+    return distance * ((1 - by_rank) / length) + rank.astype(gaps.dtype) * per_rank, length / unit
 
 
 def _stored(axis: Axis, dtype: np.dtype) -> Axis:

@@ -89,8 +89,7 @@ def fit_candidates(family: Family, cells: Cells, constants: Constants) -> Candid
 
     owner = lattice.packing([ruler.most_knots for ruler in rulers]).owner
     tile = TILE // (GEOMETRY[covariates].width ** covariates * ridges.shape[1])
-    # Without the barrier, XLA would work out the ridges anew for each knot.
-    local = schedule.map_in_tiles(at_knot, (knots, lax.optimization_barrier(ridges)[owner]), tile)
+    local = schedule.map_in_tiles(at_knot, (knots, ridges[owner]), tile)
     eta, fitted, fields, place = blended(cells, rulers, knots, local)
     bandwidth = jnp.stack([ruler.bandwidth for ruler in rulers])
     if SATURATED in whole.kind:
@@ -174,8 +173,13 @@ def _ridges(
 ) -> Array:
     """(candidates, coefficients). Only events have a scale on which a slope can be called large."""
     c, dtype = constants, information.dtype
-    fading = (1 + jnp.minimum(information, 3000) / 10) ** -c.ridge_fading
-    fading *= (1 + jnp.minimum(4 * signal / information, 50)) ** -c.ridge_per_signal
+    logs = jnp.log1p(
+        jnp.stack([jnp.minimum(information, 3000) / 10, jnp.minimum(4 * signal / information, 50)])
+    )
+    # As a product of vectors this is worked out once, where XLA would repeat two powers for each knot.
+    fading = jnp.exp(
+        -jnp.dot(logs, jnp.array([c.ridge_fading, c.ridge_per_signal], dtype), precision="highest")
+    )
     events = fading if family.event_ends else 0
     by_order = {
         CONSTANT: (0, HELD, HELD),

@@ -92,7 +92,8 @@ def into_cells(sample: Sample, options: Options) -> tuple[Cells, Assignment]:
     else:
         order, t, cell, index = _crossed(cuts, present, size, min(length, size**covariates))
     ordered = Sample(
-        Position(t), *jax.tree.map(lambda column: namespace(column, order).asarray(column)[order], sample[1:])
+        Position(t),
+        *jax.tree.map(lambda column: namespace(column, order).take(column, order, mode="clip"), sample[1:]),
     )
 
     axes = tuple(each.axis for each in cuts)

@@ -325,8 +325,8 @@ class Curve:
 
     @property
     def _periods(self) -> list[Any]:
-        periods = [axis.period for axis in self._shape.axes]
-        return periods if is_traced(periods) else [each and whole(in_float64(each)) for each in periods]
+        periods = (axis.period for axis in self._shape.axes)
+        return [each and (each if is_traced(each) else whole(in_float64(each))) for each in periods]
 
     def _require_one(self) -> None:
         if np.ndim(self.effective_df):

@@ -217,9 +217,9 @@ def _clusters(
     return [about(family, *each) for each in sums]
 
 
-def student_factor(freedom: Array) -> Array:
-    """About the squared ratio of Student's 97.5% point to the normal one."""
-    return (1 + 1.2 / jnp.maximum(freedom - 1, 0.22)) ** 2
+def student_factor(freedom: Array, least: float = 1.5) -> Array:
+    """About the squared ratio of Student's 97.5% point to the normal one, on at `least` so many df."""
+    return (1 + 1.2 / (jnp.maximum(freedom, least) - 1)) ** 2
 
 
 def normal_deviate(ratio: Any, freedom: Any) -> Any:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxllq.binning import cell_sums, pool
+from jaxllq.binning import cell_sums
 from jaxllq.inputs.arrays import take
 from jaxllq.kernels import KERNELS
 from jaxllq.smoothing.axis import Slices
@@ -138,23 +138,24 @@ def bins_and_knots(cells: Cells, ladder: Ladder, rulers: list[Ruler]) -> tuple[B
     _, distinct, scale = np.unique(-ladder.bandwidth, True, True, axis=1)
     knots, bins = packing([r.most_knots for r in rulers]), packing([r.most_bins[distinct] for r in rulers])
     places = [slices.place[i] for slices, i in zip(cells.slices, cells.index, strict=True)]
-    x = Position(jnp.stack(in_polynomial_scale(cells, rulers) + places, 1))
-    rows = Sample(x, cells.sample.y, cells.sample.weight, cells.sample.frequency, None)
     whole = [ruler.in_bins[distinct].astype(jnp.int32) for ruler in rulers]
     bin_of = bins.first[:, None] + sum(
         (each if covariates == 1 else each[:, i]) * stride[:, None]
         for each, i, stride in zip(whole, cells.index, bins.strides, strict=True)
     )
-    repeated, bin_of = (
-        jax.tree.map(lambda column: jnp.concatenate([column] * len(distinct)), rows),
-        bin_of.ravel(),
+    add, rows = cell_sums(bin_of.ravel(), len(bins.owner)), cells.sample
+
+    def total(column: Any) -> Array:
+        """Weighted, in each bin. A cell lies in one bin of every bandwidth."""
+        return add(jnp.broadcast_to(rows.weight[None] * column, bin_of.shape).ravel())
+
+    weight, t = total(1), in_polynomial_scale(cells, rulers)
+    divisor = jnp.where(weight > 0, weight, 1)
+    centres = [total(column[None]) / divisor for column in t + places]
+    blur = [total((each[None] - take(centre, bin_of)) ** 2) for each, centre in zip(t, centres, strict=False)]
+    y = jnp.where(
+        weight > 0, total(rows.y[None]) / divisor, jnp.sum(rows.weight * rows.y) / rows.weight.sum()
     )
-    pooled = pool(repeated, bin_of, len(bins.owner), refined=False)
-    centres = list(pooled.x.high.T)
-    blur = [
-        cell_sums(bin_of, len(bins.owner))(repeated.weight * (t - take(centre, bin_of)) ** 2)
-        for t, centre in zip(repeated.x.high.T[:covariates], centres, strict=False)
-    ]
 
     def along(j: int) -> Knot:
         ruler, owner, shared = rulers[j], knots.owner, scale.ravel()[knots.owner]
@@ -167,7 +168,7 @@ def bins_and_knots(cells: Cells, ladder: Ladder, rulers: list[Ruler]) -> tuple[B
         return Knot(ruler.t[at], cells.slices[j].place[at], ruler.bandwidth[owner], first, count, *layout)
 
     return (
-        Bins(pooled.y, pooled.weight, centres[:covariates], centres[covariates:], blur),
+        Bins(y, weight, centres[:covariates], centres[covariates:], blur),
         [along(j) for j in range(covariates)],
     )
 

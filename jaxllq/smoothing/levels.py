@@ -27,6 +27,7 @@ WAVES = 40  # cosines for one covariate, and twice as many for several
 KNOTS = 9  # through which place is made a smooth function of t
 RATIOS = np.geomspace(0.03, 3e5, 15)  # tried for the variance of a level, over that of a typical group's mean
 STIFFNESS = np.geomspace(1e-10, 10, 15)  # tried for the penalty on curvature, over the information
+ONE_DF = 1.22  # at which `student_factor` is that of one degree of freedom
 JITTER = 1e-5  # of each diagonal entry, which keeps a factorisation sound in float32
 
 _product = functools.partial(jnp.matmul, precision="highest")
@@ -145,7 +146,7 @@ def adjusted(rows: Assignment, blank: Levels) -> tuple[Assignment, Adjusted]:
         design[0].T * weight[None], design[0]
     )
     covariance = jnp.stack([noise * (unknown - known), _product(_product(unknown, excess), unknown)])
-    levels = dataclasses.replace(blank, covariance=covariance * student_factor(groups - 1))
+    levels = dataclasses.replace(blank, covariance=covariance * student_factor(groups - 1, ONE_DF))
     level = sample._replace(y=sample.y - (shrinkage * between)[group], group=None)
     return rows._replace(sample=level, levelled=True), Adjusted(
         levels, ratio * per_weight, shrinkage.sum() / count

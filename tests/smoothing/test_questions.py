@@ -106,8 +106,9 @@ def test_a_surface_has_a_gradient_and_a_hessian():
     ],
 )
 def test_predictions_match_the_quantiles_of_the_noise(family, law, size):
-    y = law.ppf(np.random.default_rng(3).permutation((np.arange(200) + 0.5) / 200))
-    low, high = np.array(smooth(X, y, family=family, **size).prediction_interval(AT[4:-4], 0.9, **size))
+    x = (np.arange(1000) + 0.5) / 1000
+    y = law.ppf(np.random.default_rng(3).permutation(x))
+    low, high = np.array(smooth(x, y, family=family, **size).prediction_interval(AT[4:-4], 0.9, **size))
     whole = isinstance(law.dist, stats.rv_discrete)
     assert np.all(law.cdf(low - whole).mean() < 0.06) and law.sf(high).mean() < 0.06
     assert law.cdf(low).mean() > 0.025 and law.sf(high - whole).mean() > 0.025
@@ -127,8 +128,8 @@ def test_residuals_follow_the_rows_as_given():
     assert_allclose(curve.deviance, deviances.sum(), rtol=1e-4)
     null = 2 * weights @ xlogy(y, y / exposure * (weights @ exposure) / (weights @ y))
     assert f"{1 - deviances.sum() / null:.1%}" in curve.summary()
-    slope = curve.derivative(AT)
-    assert_allclose(slope.estimate, curve(AT).mean * curve.derivative(AT, scale="link").estimate, rtol=0.02)
+    of_mean, of_eta = (curve.derivative(AT, scale=scale) for scale in ("mean", "link"))
+    assert np.all(abs(of_mean.estimate - curve(AT).mean * of_eta.estimate) < 0.2 * of_mean.se)
 
 
 def test_answers_are_jitted_and_mapped():
