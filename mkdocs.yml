@@ -31,6 +31,8 @@ nav:
   - Guides:
       - Dose and response: dose-response.md
       - Counts and rates: counts.md
+      - Noise, groups and weights: noise.md
+      - Slopes, ratios, peaks and predictions: questions.md
       - Sparse tables: tables.md
       - How to choose: choosing.md
       - Data frames and dates: data.md

@@ -15,7 +15,7 @@ from jaxllq.inputs.arrays import Values, as_numbers
 from jaxllq.inputs.options import read_family
 from jaxllq.inputs.padding import call_at_points
 from jaxllq.inputs.rows import read_amount, read_sample
-from jaxllq.inputs.weights import WeightKind, read_weight_kind
+from jaxllq.inputs.weight_kinds import WeightKind, read_weight_kind
 from jaxllq.kernels import Kernel
 from jaxllq.models.backfitting import Additive, fit_additive
 from jaxllq.models.terms import Smoother, Training

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 import jaxllq
+from experiments.benchmarks.detail import geometric
 from experiments.measure import header, machine, row, run_r, timed
 
 SHAPES = {
@@ -38,8 +39,13 @@ def compare(shape, family, n, count):
 if __name__ == "__main__":
     print(machine(), "\n")
     header("family", "n", *SHAPES, "least coverage", "jaxllq, s", "mgcv, s")
+    errors, speeds = [], []
     for family in FAMILIES:
         for n, count in SIZES.items():
             ratio, covered, *seconds = np.transpose([compare(s, family, n, count) for s in SHAPES.values()])
             times = (f"{np.median(each):.3f}" for each in seconds)
             row(family, f"{n:,}", *(f"{r:.2f}" for r in ratio), f"{covered.min():.0%}", *times)
+            errors.append(ratio), speeds.append(np.median(seconds[1]) / np.median(seconds[0]))
+    print(
+        f"\nGeometric means: {geometric(errors):.2f} of the error, {geometric(speeds):.1f} times as fast."
+    )

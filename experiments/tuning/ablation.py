@@ -1,6 +1,7 @@
 """What each stage of `smooth` earns on fresh problems: python -m experiments.tuning.ablation
 
-A stage is removed by setting its constants, and the others are not fitted again.
+A stage is removed by setting its constants, and the others are not fitted again. It is judged on the problems
+that it affects.
 """
 
 import functools
@@ -15,23 +16,26 @@ from jaxllq.smoothing.constants import TUNED
 SEED, BATCHES, NEVER = 1, 12, 100.0
 WITHOUT = {
     "nothing": {},
-    "the constant": {"past_constant": NEVER},
     "the shrunken line": {"past_shrunken": NEVER},
     "the line": {"past_line": NEVER},
     "the global quadratic": {"past_quadratic": NEVER},
     "further ridges": dict.fromkeys(["line_ridge", "quadratic_ridge", "slope_ridge", "curvature_ridge"], 0),
+    "ridges that vary": {"ridge_fading": 0, "ridge_per_level": 0, "ridge_per_signal": 0},
     "the gain nearby": {"near_weight": 0},
     "weights that are the same everywhere": {"fixed_odds": -1e9},
     "weights that vary": {"fixed_odds": 1e9},
-    "ridges that vary": {"ridge_fading": 0, "ridge_per_level": 0, "ridge_per_signal": 0},
-    "constants for tables": {"table_ridge": 1, "table_odds": 0},
-    "constants for surfaces": {
-        "surface_penalty": 1,
-        "surface_odds": 0,
-    },
     "the variance in the odds": {"variance_weight": 0},
+    "the trend beyond the data": {"carry": 1e-6},
+    "constants for tables": {
+        "table_odds": 0,
+        "table_strength": TUNED.strength,
+        "table_prior": TUNED.fixed_prior,
+        "table_temper": TUNED.fixed_temper,
+        "table_penalty": TUNED.whole_penalty,
+    },
+    "the penalty for surfaces": {"surface_penalty": 1},
     "undersmoothing": {"undersmoothing": 0},
-    "the step to one finer candidate": {"surface_finer": 0},
+    "the step to one finer surface": {"surface_finer": 0},
     "the shift of the interval": {"bias_shift": 0},
     "intervals on a power scale": {"power_towards": 0, "power_away": 0},
     "the spread of the candidates": {"between_variance": 0},
@@ -49,16 +53,17 @@ if __name__ == "__main__":
         for index, group in enumerate(GROUPS)
         for step in range(BATCHES)
     ]
-    header("without", "squared error", "in the worst problem", "width", "coverage", "problems under 90%")
+    header("without", "problems", "squared error", "in the worst", "width", "share missed")
+    results = {}
     for name, changes in WITHOUT.items():
         constants = jax.tree.map(np.float32, TUNED._replace(**changes))
-        error, width, missed = np.concatenate([scored(constants, *problem) for problem in problems]).T
-        if not changes:
-            whole = error, width
+        results[name] = np.concatenate([scored(constants, *problem) for problem in problems])
+        changed = np.any(results[name] != results["nothing"], 1) | (not changes)
+        (error, width, missed), whole = results[name][changed].T, results["nothing"][changed].T
         ratios = np.exp([np.mean(error - whole[0]), np.max(error - whole[0]), np.mean(width - whole[1])])
         row(
             name,
+            changed.sum(),
             *(f"{ratio:.3f}" for ratio in ratios),
-            f"{1 - missed.mean():.1%}",
-            f"{np.mean(missed > 0.1):.1%}",
+            f"{whole[2].mean():.1%} to {missed.mean():.1%}",
         )

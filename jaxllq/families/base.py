@@ -249,6 +249,11 @@ class Family:
         """The slope of `log_likelihood` in a scalar `eta`, and its curvature with the sign reversed."""
         return jax.grad(self.log_likelihood)(eta, y), -jax.hessian(self.log_likelihood)(eta, y)
 
+    def log_variance(self, eta: Array) -> Array:
+        """Of one unit of the response at a scalar `eta` and a dispersion of 1, if `is_linear`."""
+        slope = jax.grad(self.mean)(eta)
+        return 2 * jnp.log(slope) - jnp.log(self.information(eta))
+
     def working(self, eta: Array, y: Array) -> tuple[Array, Array]:
         """The working residual and weight: least squares on them is one step of Fisher scoring."""
         information = self.information(eta)

@@ -14,7 +14,7 @@ from jaxllq.families import Family
 from jaxllq.inputs.arrays import whole
 from jaxllq.inputs.padding import pad, padded_length
 from jaxllq.inputs.rows import read_sample
-from jaxllq.inputs.weights import WeightKind
+from jaxllq.inputs.weight_kinds import WeightKind
 from jaxllq.local.cross_validation import select_bandwidth
 from jaxllq.local.fit import fit
 from jaxllq.smoothing.axis import cut

@@ -75,7 +75,7 @@ def estimate(
     parts = scores(family, sample, eta, influence)
     within, single = _within(family, sample), sample.x.high.shape[1] == 1
     known = jnp.maximum(jnp.where(within.freedom > 4, within.value, 0), rule.chosen(0 * overall))
-    trimmed = _trimmed(about(family, *parts), known, single)
+    trimmed = _trimmed(_unskewed(family, about(family, *parts), eta, sample.y, parts[2]), known, single)
     between, pilot = _least(trimmed, usable, overall, (trimmed, (eta, influence)))
     fewest = FEW_LEVELS if single and not (grouped and grouped.levelled) else FEW_SETTINGS
     many = jnp.clip((jnp.sign(sample.weight).sum() / fewest - 1) / 0.4, 0, 1)
@@ -98,9 +98,8 @@ def estimate(
     # The user has said that these clusters share noise, so their scatter needs no test.
     for clusters in _clusters(family, sample.x.high, parts, eta, influence, narrowest, grouped):
         # A candidate that follows single clusters cannot show how they scatter.
-        statistic = _least(
-            clusters, usable & (clusters.freedom >= clusters.freedom.max() / 2), overall, clusters
-        )
+        wide = usable & (clusters.freedom >= clusters.freedom.max() / 2)
+        statistic, pilot = _least(clusters, wide, overall, (clusters, (eta, influence)))
         trust = jnp.clip((statistic.freedom - 2) / 3, 0, 1) * jnp.clip(
             5 * (statistic.value / value - 1), 0, 1
         )
@@ -136,6 +135,21 @@ def about(family: Family, score: Array, information: Array, leverage: Array, siz
     share = family.dispersion_rule.telling(family, information, size)
     pearson = share * score * (score / jnp.where(information > 0, information, 1))
     return _Statistic(pearson, share * left_over(leverage))
+
+
+def _unskewed(family: Family, statistic: _Statistic, eta: Array, y: Array, leverage: Array) -> _Statistic:
+    """With each variance taken half way to that of the fit without the cell.
+
+    A high measurement raises the variance that it is divided by, so a narrow fit would understate the noise.
+    """
+    if family.event_ends or family.quadratic or not family.is_linear:
+        return statistic
+
+    mean, share = jax.vmap(jax.vmap(family.mean))(eta), jnp.minimum(leverage, 0.7)
+    without = jnp.clip(mean - (y[None] - mean) * share / (1 - share), *family.mean_range)
+    without = family.eta(family.inside(0.9 * without + 0.1 * mean))
+    fall = jnp.subtract(*jax.vmap(jax.vmap(jax.vmap(family.log_variance)))(jnp.stack([eta, without])))
+    return statistic._replace(pearson=statistic.pearson * jnp.exp(jnp.clip(jnp.nan_to_num(fall), -4, 4) / 2))
 
 
 def left_over(leverage: Array) -> Array:

@@ -24,7 +24,7 @@ class Geometry(NamedTuple):
 
 
 GEOMETRY = {
-    1: Geometry(16, 0.5, 0.1, (0.0,)),
+    1: Geometry(16, 0.62, 0.1, (0.0,)),
     2: Geometry(6, 0.6, 0.25, (1 / 60, 1 / 60)),
     3: Geometry(5, 0.7, 0.35, (1 / 60, 1 / 15, 1 / 15)),
 }

@@ -29,13 +29,15 @@ def finer_than_cells(family: Family, cells: Cells, place: Array, values: Average
     assert sample.scatter is not None
     eta = lax.stop_gradient(values.eta)
     mean, slope = jax.vmap(jax.value_and_grad(family.mean))(eta)
-    within = sample.weight * jnp.maximum(sample.scatter - _trend(cells, mean), 0)
-    freedom = jnp.maximum(sample.frequency - 1, 0)
+    spread, freedom = sample.scatter, jnp.maximum(sample.frequency - 1, 0)
+    if len(cells.axes) > 1:  # no candidate follows single cells, so what lies between them counts too
+        spread, freedom = spread + (sample.y - cells.at_cells(mean)) ** 2, sample.frequency
+    within = sample.weight * jnp.maximum(spread - _trend(cells, mean), 0)
     per_pair = freedom / jnp.maximum(pairs, 1)
     excess = jnp.where(pairs > 0, within - per_pair * scatter, 0)
     # Tied rows have no neighbours to be compared with, so their part of the scatter is all uncertain.
     tied = jnp.maximum(1 - pairs / jnp.maximum(freedom, 1), 0)
-    scale = jnp.maximum(jnp.max(sample.weight * sample.scatter), 1e-30)
+    scale = jnp.maximum(jnp.max(sample.weight * spread), 1e-30)
     variance = (per_pair * error / scale) ** 2 + (tied * within / scale) ** 2
     columns = cells.at_nodes(jnp.stack([excess / scale, variance, sample.weight]))
 

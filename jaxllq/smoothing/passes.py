@@ -19,8 +19,7 @@ from jaxllq.smoothing.levels import Adjusted
 from jaxllq.solver import prior, schedule
 from jaxllq.solver.problem import Model, Position, Sample
 
-# The most passes: for the variance along x; for a shape or shared noise too; and for working responses.
-FOR_CELLS, FOR_ROWS, FOR_SCORING = 3, 4, 7
+PASSES, FOR_SCORING = 4, 7  # the most; working responses need more, as their steps are limited
 
 
 class _State(NamedTuple):
@@ -59,11 +58,11 @@ def fit_in_passes(model: Model, cells: Cells, rows: Assignment | None, with_leve
     """`rows` are needed only for what their cells do not say. `with_levels` removes those of their groups."""
     plan, zero = _Plan(model, cells, rows, with_levels), jnp.zeros((), cells.sample.y.dtype)
     even = jnp.zeros(uneven.BINS[len(cells.axes)] ** len(cells.axes), zero.dtype)
-    state, most = _State(model.family, even, zero, zero, None), FOR_CELLS
+    state, most = _State(model.family, even, zero, zero, None), PASSES
     if rows is not None:
         family, eta = scoring.start(model, rows.sample)
         state = state._replace(family=family, eta=eta)
-        most = FOR_SCORING if plan.working and not family.quadratic else FOR_ROWS
+        most = FOR_SCORING if plan.working and not family.quadratic else PASSES
     return _repeated(lambda state: _one_pass(plan, state), state, most)
 
 

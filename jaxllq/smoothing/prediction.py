@@ -37,11 +37,8 @@ def prediction_interval(
 def _by_deviance(family: Family, eta: Array, dispersion: Array, z: Array) -> Array:
     """The y at the normal deviate z. The deviance's signed root is nearly normal, with mean -skew / 6."""
 
-    def log_variance(eta: Array) -> Array:
-        return 2 * jnp.log(jnp.abs(jax.grad(family.mean)(eta))) - jnp.log(family.information(eta))
-
     sd = jnp.sqrt(dispersion / family.information(eta))
-    target = z - jnp.clip(jnp.nan_to_num(sd * jax.grad(log_variance)(eta)), -MOST_SKEW, MOST_SKEW) / 6
+    target = z - jnp.clip(jnp.nan_to_num(sd * jax.grad(family.log_variance)(eta)), -MOST_SKEW, MOST_SKEW) / 6
     if family.quadratic:
         return family.mean(eta + target * sd)
 

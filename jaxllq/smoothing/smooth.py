@@ -20,7 +20,7 @@ from jaxllq.inputs.arrays import Values, all_hold, cast, is_traced, keep, namesp
 from jaxllq.inputs.padding import pad, pad_rows, padded_length
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.spans import read_spans
-from jaxllq.inputs.weights import WeightKind, read_weight_kind
+from jaxllq.inputs.weight_kinds import WeightKind, read_weight_kind
 from jaxllq.smoothing import levels, misfit
 from jaxllq.smoothing.axis import Axis
 from jaxllq.smoothing.cells import (

@@ -17,7 +17,7 @@ RNG = np.random.default_rng(0)
 X, Z, Y = RNG.integers(0, 30, 18), RNG.normal(size=18), RNG.uniform(size=18) < 0.5
 BINARY = {"family": "binomial"}
 COLUMNS = {
-    "any index": lambda v: pd.Series(v, index=RNG.permutation(len(v)) * 7),
+    "any index": lambda v: pd.Series(v, index=RNG.choice(10**6, len(v), replace=False)),
     "nullable": lambda v: pd.Series(v).convert_dtypes(),
     "arrow": lambda v: pd.Series(v).convert_dtypes(dtype_backend="pyarrow"),
     "categorical": lambda v: pd.Series(v, dtype="category"),

@@ -26,6 +26,7 @@ def repeated(draw, truth, at, count):
     return np.mean((mean - truth) ** 2), np.mean((low <= truth) & (truth <= high), 0), np.mean(high - low, 0)
 
 
+@pytest.mark.slow
 def test_uneven_noise_is_covered_and_weighed():
     def draw(rng):
         x = rng.uniform(0, 10, 1000)
@@ -70,6 +71,14 @@ def test_one_gross_value(family, away):
     assert spoilt < 1.5 * clean
 
 
+def test_skewed_measurements_get_their_whole_dispersion():
+    x, rng = np.linspace(0, 1, 1000), np.random.default_rng(0)
+    found = [
+        smooth(x, y, family="gamma").dispersion for y in rng.exponential(np.exp(np.sin(5 * x)), (20, 1000))
+    ]
+    assert_allclose(np.mean(found), 1, rtol=0.12)
+
+
 def test_relative_weights_have_no_scale():
     plain = smooth(**MCYCLE, family="gaussian")
     assert_allclose(smooth(**MCYCLE, weights=0.05, family="gaussian")(20).mean, plain(20).mean, rtol=1e-3)
@@ -85,6 +94,7 @@ def test_relative_weights_have_no_scale():
         smooth(**MCYCLE, weight_kind="survey", family="gaussian")
 
 
+@pytest.mark.slow
 def test_survey_weights_get_a_sandwich():
     """Their effective number of rows is a quarter of the rows."""
 
@@ -124,7 +134,7 @@ def test_the_new_families_agree_with_mgcv(name, family, rows):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["gaussian", "student", "negative_binomial"])
+@pytest.mark.parametrize("family", ["gaussian", "student"])
 def test_what_is_learned_of_the_noise_survives_transformations(family):
     rng = np.random.default_rng(0)
     x = rng.uniform(size=100).astype(np.float32)

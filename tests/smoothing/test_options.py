@@ -92,6 +92,7 @@ def test_a_refuted_constraint_is_a_misfit():
     assert "contradicted by the data" in wrong.plot(Figure().subplots()).get_legend_handles_labels()[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_derivatives_in_y(family, float64):
     rng = np.random.default_rng(7)

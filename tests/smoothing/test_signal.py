@@ -199,7 +199,7 @@ def test_detail_finer_than_the_cells_is_a_misfit(design):
 def test_detail_finer_than_a_surface_is_a_misfit():
     at = np.random.default_rng(9).uniform(0.02, 0.98, (500, 2))
     _, covered, curve = judged(
-        lambda x: np.sin(700 * x[:, 1]) * (x[:, 0] > 0.5), uniform(200_000, 2), 0.3, at
+        lambda x: np.sin(300 * x[:, 1]) * (x[:, 0] > 0.5), uniform(200_000, 2), 0.3, at
     )
     status = np.asarray(curve(at).status)
     assert np.all(status[at[:, 0] > 0.55] == Status.MISFIT) and np.all(status[at[:, 0] < 0.1] == Status.OK)

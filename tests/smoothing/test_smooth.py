@@ -266,7 +266,7 @@ def test_many_rows_keep_their_control_and_their_low_doses():
 @pytest.mark.parametrize(
     "change, message",
     [
-        ({"weights": [0.3, 0.3, 0.4]}, "`weights` are frequencies"),
+        ({"weights": [0.3, 0.3, 0.4], "weight_kind": "frequency"}, "`weights` are frequencies"),
         ({"monotone": True}, "`monotone` must be"),
         ({"x_scale": "log10"}, "`x_scale` must be"),
         ({"x_scale": "log"}, '`x` is -1 at row 0.*x_scale="log"'),
