@@ -46,6 +46,4 @@ if __name__ == "__main__":
             times = (f"{np.median(each):.3f}" for each in seconds)
             row(family, f"{n:,}", *(f"{r:.2f}" for r in ratio), f"{covered.min():.0%}", *times)
             errors.append(ratio), speeds.append(np.median(seconds[1]) / np.median(seconds[0]))
-    print(
-        f"\nGeometric means: {geometric(errors):.2f} of the error, {geometric(speeds):.1f} times as fast."
-    )
+    print(f"\nGeometric means: {geometric(errors):.2f} of the error, {geometric(speeds):.1f} times as fast.")

@@ -24,6 +24,7 @@ FEW_SETTINGS = 30  # the same for several covariates, or where groups have said 
 CLEAR = 2.0  # the normal deviate from which an excess is believed, fully so 1 further on
 OUTLYING = 25.0  # a squared standardised residual beyond which a cell is a feature, and not noise
 FEW_PLACES = 5, 0.05  # the most cells that can be such features: this many, plus this share
+ROUGH = 0.8  # a ratio of dispersions that may come only from the rough df of the narrowest candidates
 CAUTION = 2.5  # standard errors that are added to each candidate's scatter before the least is taken
 
 
@@ -85,7 +86,10 @@ def estimate(
     value = overall * noise_ratio(local.pearson.sum() / overall, local.freedom)
     # Where cells merge distinct x, a steep curve also scatters within them.
     ratio = jnp.maximum(between.value, 1e-12 * overall) / value
-    value *= ratio ** jnp.where(merged, jnp.clip(-normal_deviate(ratio, between.freedom) - CLEAR, 0, 1), 0)
+    lower = jnp.clip(-normal_deviate(ratio, between.freedom) - CLEAR, 0, 1) * jnp.clip(
+        (ROUGH - ratio) / 0.2, 0, 1
+    )
+    value *= ratio ** jnp.where(merged, lower, 0)
     if single:
         few = jnp.sign(sample.weight).sum() <= 2 * FEW_LEVELS
         value *= jnp.minimum(_ceiling(family, sample) / value, 1) ** jnp.where(few, share - many, 0)

@@ -39,31 +39,36 @@ def finer_than_cells(family: Family, cells: Cells, place: Array, values: Average
     tied = jnp.maximum(1 - pairs / jnp.maximum(freedom, 1), 0)
     scale = jnp.maximum(jnp.max(sample.weight * spread), 1e-30)
     variance = (per_pair * error / scale) ** 2 + (tied * within / scale) ** 2
-    columns = cells.at_nodes(jnp.stack([excess / scale, variance, sample.weight]))
+    # On a surface even neighbouring rows lie far apart, so their scatter may hold much of the detail too.
+    unresolved = excess if len(cells.axes) == 1 else within
+    columns = cells.at_nodes(jnp.stack([excess / scale, variance, sample.weight, unresolved / scale]))
 
     widths = np.minimum(np.array(SLICES_POOLED) / cells.size, 0.5).astype(place.dtype)
 
     def sums(width: Array, column: Array) -> Array:
         return nearby(column, place, [width] * len(place), cells.cyclic, least=widths.min(), width=0.5)
 
-    excess, variance, weight = jax.vmap(jax.vmap(sums, (0, None)), (None, 0))(jnp.asarray(widths), columns)
+    excess, variance, weight, unresolved = jax.vmap(jax.vmap(sums, (0, None)), (None, 0))(
+        jnp.asarray(widths), columns
+    )
     clear = excess > CLEAR * jnp.sqrt(variance + 1e-10)
-    extra = jnp.where(clear, scale * excess / jnp.where(weight > 0, weight, 1), 0).max(0)
+    extra = jnp.where(clear, scale * unresolved / jnp.where(weight > 0, weight, 1), 0).max(0)
     se = jnp.sqrt(values.se**2 + jnp.minimum(extra / jnp.maximum(slope**2, 1e-30), 1e30))
     return values._replace(se=se, status=jnp.where(clear.any(0), int(Status.MISFIT), values.status))
 
 
 def _trend(cells: Cells, mean: Array) -> Array:
-    """The most variance that the fitted slope could put into each cell."""
+    """A bound on the variance that the fitted slope puts into a cell. Even rows would have rise² / 12."""
     nodes, index = mean.reshape([cells.size] * len(cells.axes)), tuple(cells.index)
     total = jnp.zeros_like(cells.sample.y)
     for j, slices in enumerate(cells.slices):
-        beside = (
-            nodes[(*index[:j], jnp.clip(index[j] + step, 0, slices.used - 1), *index[j + 1 :])]
-            for step in (-1, 1)
-        )
-        total += jnp.maximum(*(jnp.abs(each - nodes[index]) for each in beside))
-    return (total / 2) ** 2
+        ends = [jnp.clip(index[j] + step, 0, slices.used - 1) for step in (-1, 1)]
+        before, after = (nodes[(*index[:j], end, *index[j + 1 :])] for end in ends)
+        if len(cells.axes) == 1:
+            return jnp.maximum((after - mean) ** 2, (mean - before) ** 2) / 4
+        # Across two cells, so that a surface which zigzags between them is not excused by its own slopes.
+        total += ((after - before) / jnp.maximum(ends[1] - ends[0], 1).astype(mean.dtype)) ** 2 / 8
+    return total
 
 
 def constrained(grid: Grid, direction: str) -> Grid:
