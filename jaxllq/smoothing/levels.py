@@ -25,7 +25,9 @@ WIDE = 0.01  # the standard deviation of a group's places, from which it shows p
 FEW_GROUPS = 10  # below which their totals alone cannot show how they scatter
 WAVES = 40  # cosines for one covariate, and twice as many for several
 KNOTS = 9  # through which place is made a smooth function of t
-RATIOS = np.geomspace(0.03, 3e5, 15)  # tried for the variance of a level, over that of a typical group's mean
+RATIOS = np.geomspace(
+    0.03, 3e10, 25
+)  # tried for the variance of a level, over that of a typical group's mean
 STIFFNESS = np.geomspace(1e-10, 10, 15)  # tried for the penalty on curvature, over the information
 ONE_DF = 1.22  # at which `student_factor` is that of one degree of freedom
 JITTER = 1e-5  # of each diagonal entry, which keeps a factorisation sound in float32
@@ -101,7 +103,7 @@ def adjusted(rows: Assignment, blank: Levels) -> tuple[Assignment, Adjusted]:
     terms = _terms(blank.knots, cyclic, sample.x.high.T)
     design, ratios = split(terms), RATIOS.astype(dtype) * groups / count
     first = crossed(jax.tree.map(lambda *pair: jnp.hstack(pair), design, split(y[:, None])))(
-        ratios[len(RATIOS) // 2]
+        ratios[len(RATIOS) // 3]
     )
     rough = lax.stop_gradient(
         cho_solve((factor(first[:-1, :-1], STIFFNESS.astype(dtype)[3]), True), first[:-1, -1])

@@ -51,7 +51,8 @@ def overall(model: Model, sample: Sample) -> Overall:
     if not family.event_ends:
         pearson = _pearson(family, sample, eta, typical)
         dispersion = family.dispersion_rule.chosen(pearson)
-        unit = jnp.sqrt(jnp.maximum(pearson, dispersion) / typical)
+        per_row = 1 if family.size else size / sample.frequency.sum()  # as working weights have any scale
+        unit = jnp.sqrt(jnp.maximum(pearson, dispersion) / (typical * per_row))
     if sample.multiplier is not None:
         square = jnp.sum(share * sample.multiplier**2)
         unit = unit * lax.rsqrt(jnp.where(square > 0, square, 1))

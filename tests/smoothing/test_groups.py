@@ -80,6 +80,14 @@ def test_levels_are_removed_from_a_surface(covariates):
     assert_allclose(curve([0.5] * covariates).se, levels.std() / np.sqrt(19), rtol=0.2)
 
 
+def test_levels_far_beyond_the_noise():
+    rng, groups = np.random.default_rng(1), np.arange(300) % 10
+    x, levels = rng.uniform(size=300), rng.normal(0, 100, 10)
+    curve = smooth(x, rng.normal(np.sin(6 * x) + levels[groups], 0.1), groups=groups, family="gaussian")
+    assert_allclose(curve.contrast(AT, 0.5).estimate, np.sin(6 * AT) - np.sin(3), atol=0.1)
+    assert_allclose(curve(0.5).se, levels.std() / 3 * 2.26 / 1.96, rtol=0.15)
+
+
 def test_one_group_is_refused():
     with pytest.raises(ValueError, match="`groups` holds one label"):
         smooth([0, 1, 2], [1, 2, 3], groups=["a", "a", "b"], weights=[1, 1, 0], family="gaussian")

@@ -71,6 +71,13 @@ def test_one_gross_value(family, away):
     assert spoilt < 1.5 * clean
 
 
+def test_a_robust_fit_follows_the_unit_of_y():
+    x = np.linspace(0, 10, 100)
+    y = np.sin(x) + 0.2 * np.random.default_rng(0).standard_t(4, 100)
+    means = [smooth(x, unit * y, family="student")(x).mean / unit for unit in (1, 1e-9, 1e9)]
+    assert_allclose(means[1:], means[:1] * 2, atol=1e-3)
+
+
 def test_skewed_measurements_get_their_whole_dispersion():
     x, rng = np.linspace(0, 1, 1000), np.random.default_rng(0)
     found = [
