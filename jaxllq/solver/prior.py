@@ -49,10 +49,10 @@ def overall(model: Model, sample: Sample) -> Overall:
 
     dispersion = unit = jnp.ones_like(eta)
     if not family.event_ends:
+        typical *= 1 if family.size else size / sample.frequency.sum()  # working weights have any scale
         pearson = _pearson(family, sample, eta, typical)
         dispersion = family.dispersion_rule.chosen(pearson)
-        per_row = 1 if family.size else size / sample.frequency.sum()  # as working weights have any scale
-        unit = jnp.sqrt(jnp.maximum(pearson, dispersion) / (typical * per_row))
+        unit = jnp.sqrt(jnp.maximum(pearson, dispersion) / typical)
     if sample.multiplier is not None:
         square = jnp.sum(share * sample.multiplier**2)
         unit = unit * lax.rsqrt(jnp.where(square > 0, square, 1))
