@@ -59,7 +59,7 @@ def cost_on_even_noise():
     print(
         f"\nOn even noise, the error over that with an even variance assumed: {detail.geometric(ratios):.3f}"
     )
-    print(f"The worst of {len(ratios)} cells: {ratios.max():.3f}. Target: 1.03.")
+    print(f"The best and worst of {len(ratios)} cells: {ratios.min():.4f}, {ratios.max():.4f}. Target: 1.03.")
 
 
 if __name__ == "__main__":

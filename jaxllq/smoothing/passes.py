@@ -92,7 +92,9 @@ def _one_pass(plan: _Plan, state: _State) -> tuple[_State, Result, Array]:
     grid, description = engine.combine(fitted_as, stretched, fits, noise)
 
     texture = grid.texture._replace(
-        variance=grid.texture.variance * variance, sharing=adjusted.sharing, levels=adjusted.levels
+        variance=grid.texture.variance * variance,
+        sharing=adjusted.sharing * noise.value,
+        levels=adjusted.levels,
     )
     grid = dataclasses.replace(grid, texture=texture)
     if plan.rows is not None:

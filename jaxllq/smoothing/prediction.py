@@ -24,12 +24,12 @@ def prediction_interval(
     information = size * family.information(eta)
     if family.is_robust:
         reach = jnp.sqrt(
-            dispersion * (1 + sharing * information) * _quantiles(family, eta, z) ** 2 + (z * se) ** 2
+            (dispersion + sharing * information) * _quantiles(family, eta, z) ** 2 + (z * se) ** 2
         )
         return family.mean(eta - reach[0]), family.mean(eta + reach[1])
 
     # The doubt about eta, and a new group's own level, act as further dispersion.
-    dispersion = dispersion * (1 + sharing * information) + information * se**2
+    dispersion = dispersion + information * (sharing + se**2)
     low, high = (size * _by_deviance(family, eta, dispersion / size, side * z) for side in (-1, 1))
     return (jnp.floor(low + 0.5), jnp.ceil(high - 0.5) + 0.0) if family.event_ends else (low, high)
 

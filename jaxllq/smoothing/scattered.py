@@ -128,7 +128,7 @@ def fit_scattered(
             value * dispersion.student_factor(noise.freedom),
             LINE_SPEED * jnp.maximum(1 / finer, 1),
         )
-        texture = Texture(variance, adjusted.sharing, speed, adjusted.levels)
+        texture = Texture(variance, adjusted.sharing * value, speed, adjusted.levels)
         shape = Scattered(current, sample, axes, narrowest, shares, overall.unit, texture)
         result = family, shape, Description(typical, stride * freedom, value)
         if model.family.unknown:

@@ -60,23 +60,21 @@ def shared_noise(family: Family, rows: Assignment, noise: Dispersion, kept: Arra
     sample, (eta, influence) = rows.sample, (each[rows.cell] for each in noise.pilot)
     copies = jnp.where(sample.weight > 0, sample.frequency, 1)
     parts = dispersion.scores(family, sample, eta[None], (kept * influence)[None])[:, 0]
-    units, counts, own = parts / copies[None], copies, parts[1] / copies
-    if sample.group is not None:  # the rows alone then tell φ from λ
+    units, counts = parts / copies[None], copies
+    sizes = own = units[1]
+    if sample.group is not None:  # the scatter within groups then tells φ from λ
         sums = jax.vmap(rows.by_group)(parts)
-        units, counts, own = (
-            jnp.hstack([units, sums]),
-            jnp.append(copies, jnp.ones_like(sums[0])),
-            sums[1][sample.group],
-        )
+        own = sums[1][sample.group]
+        share = units[1] / jnp.where(own > 0, own, 1)
+        within = jnp.stack([units[0] - share * sums[0][sample.group], units[1], share, units[3]])
+        units, counts = jnp.hstack([within, sums]), jnp.append(copies, jnp.ones_like(sums[0]))
+        sizes = jnp.append(0 * own, sums[1])
     pearson, expected = (counts * each for each in dispersion.about(family, *units))
-    typical, least = (
-        jnp.sum(own * sample.frequency) / sample.frequency.sum(),
-        family.dispersion_rule.chosen(0 * own[0]),
-    )
+    typical, least = jnp.average(own, weights=sample.frequency), family.dispersion_rule.chosen(0 * own[0])
 
     def merit(sharing: Array) -> Array:
         """The Gaussian log-likelihood of the scores, in which a gross one counts as a large one."""
-        growth = 1 + sharing * units[1]
+        growth = 1 + sharing * sizes
         scale = jnp.sum(pearson / growth) / (expected.sum() + 1e-10) + 1e-30
         capped = jnp.minimum(pearson / growth, OUTLYING * counts * jnp.maximum(scale, least))
         scale = jnp.maximum(capped.sum() / (expected.sum() + 1e-10), least + 1e-30)

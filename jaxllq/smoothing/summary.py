@@ -41,7 +41,7 @@ def summary(curve: "Curve", shape: "Shape", source: Source) -> str:
         "Noise": _noise(curve.family, float(curve.dispersion), shape),
     }
     if shape.texture.levels is not None and shape.texture.sharing > 0:
-        spread = np.sqrt(np.median(shape.texture.variance) * shape.texture.sharing)
+        spread = np.sqrt(shape.texture.sharing)
         facts["Levels of the groups"] = f"standard deviation {spread:.2g}" + " in eta" * (
             curve.family.link.name != "identity"
         )

@@ -23,7 +23,7 @@ BEYOND = 4.0  # the arc length of a typical range beyond the data, as of a quadr
 
 class Texture(NamedTuple):
     variance: Array  # the dispersion at each node, widened for having been estimated
-    sharing: Array  # the variance of a row's or a group's own level, over the dispersion
+    sharing: Array  # the variance of a row's or a group's own level, in eta
     arc: Array  # (d, nodes): from the first node, along each covariate
     levels: Levels | None  # of the groups, whose variance no standard error in the shape includes
 

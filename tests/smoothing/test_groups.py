@@ -80,6 +80,17 @@ def test_levels_are_removed_from_a_surface(covariates):
     assert_allclose(curve([0.5] * covariates).se, levels.std() / np.sqrt(19), rtol=0.2)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["subjects with their own slopes", "measured litters at 50 doses"])
+def test_a_prediction_is_for_a_new_group(name):
+    inside = []
+    for curve, new in zip(curves(name, 60), samples(name, 120)[60:], strict=True):
+        middle = abs(new["x"] - 0.5) < 1 / 6
+        low, high = np.array(curve.prediction_interval(new["x"][middle]))
+        inside.append(np.mean((low <= new["y"][middle]) & (new["y"][middle] <= high)))
+    assert 0.93 < np.mean(inside) < 0.97
+
+
 def test_levels_far_beyond_the_noise():
     rng, groups = np.random.default_rng(1), np.arange(300) % 10
     x, levels = rng.uniform(size=300), rng.normal(0, 100, 10)
