@@ -14,7 +14,7 @@ from jaxllq.local.results import Estimate, Quantity, as_estimate, masked, normal
 from jaxllq.smoothing import averaging, dose, prediction, quantities, residuals, shapes
 from jaxllq.smoothing.axis import in_t
 from jaxllq.smoothing.dose import EffectiveDose
-from jaxllq.smoothing.quantities import Sum
+from jaxllq.smoothing.quantities import Combination
 from jaxllq.solver.problem import Position, Sample
 from jaxllq.solver.status import Status
 
@@ -80,7 +80,7 @@ def doses(question: Question, _: None, p: Array) -> EffectiveDose:
     return jax.vmap(functools.partial(dose.effective_dose, grid, family, reach, z, control))(p)
 
 
-def _as_quantity(question: Question, result: Sum, valid: Array) -> Quantity:
+def _as_quantity(question: Question, result: Combination, valid: Array) -> Quantity:
     valid = valid & question.core.valid
     values = result.estimate, result.se, *result.ends(normal_quantile(question.tail)), result.p_value
     estimate, se, lower, upper, p_value = (masked(valid, each) for each in values)

@@ -77,7 +77,7 @@ def _one_pass(plan: _Plan, state: _State) -> tuple[_State, Result, Array]:
     stretched = uneven.stretched(cells, variance)
     fits, noise = engine.fit_all(fitted_as, stretched, rows)
 
-    log_variance, again = uneven.variance_curve(cells, noise, applied)
+    log_variance, again = uneven.variance_curve(cells, noise, applied, fits.overall_dispersion)
     least = jnp.where(again, fitted_as.dispersion_rule.chosen(0 * noise.value) / noise.value, 0)
     following = state._replace(log_variance=log_variance, least=least)
     if rows is not None and not (plan.working or given.unknown or given.mixture):

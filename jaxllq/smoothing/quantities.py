@@ -25,7 +25,7 @@ STEPS = 1e-4, 0.1  # its limits in t, and
 PROBE = 0.02  # the distance over which the arc is first measured
 
 
-class Sum(NamedTuple):
+class Combination(NamedTuple):
     """For each point."""
 
     estimate: Array
@@ -47,7 +47,7 @@ class Sum(NamedTuple):
         return 2 * jax.scipy.special.ndtr(-reach / jnp.where(self.se > 0, self.se, 1))
 
 
-def _weighted(shape: Shape, family: Family | None, t: Array, weights: Array, arcs: Array) -> Sum:
+def _weighted(shape: Shape, family: Family | None, t: Array, weights: Array, arcs: Array) -> Combination:
     """Σ weights × the mean, or eta if there is no `family`. The weights add up to 0.
 
     `t` and its `arcs` are (d, terms, points), and `weights` is (terms, points).
@@ -62,10 +62,12 @@ def _weighted(shape: Shape, family: Family | None, t: Array, weights: Array, arc
     if shape.texture.levels is not None:
         variance += jax.vmap(shape.texture.levels.variance, (2, 1))(t, gains)
     root = jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
-    return Sum(jnp.sum(weights * (values - values[:1]), 0), root, jnp.sum(gains * shift, 0), status.max(0))
+    return Combination(
+        jnp.sum(weights * (values - values[:1]), 0), root, jnp.sum(gains * shift, 0), status.max(0)
+    )
 
 
-def contrast(shape: Shape, t: Array, reference: Array) -> Sum:
+def contrast(shape: Shape, t: Array, reference: Array) -> Combination:
     """Of eta, between points of shape (d, m)."""
     cyclic = np.array([axis.period is not None for axis in shape.axes])[:, None]
     both = jnp.stack([t, jnp.where(cyclic, reference + jnp.round(t - reference), reference)], 1)
@@ -78,7 +80,7 @@ def contrast(shape: Shape, t: Array, reference: Array) -> Sum:
     return _weighted(shape, None, both, jnp.stack([jnp.ones_like(t[0]), -jnp.ones_like(t[0])]), arcs)
 
 
-def derivative(shape: Shape, family: Family | None, t: Array, order: int) -> Sum:
+def derivative(shape: Shape, family: Family | None, t: Array, order: int) -> Combination:
     """Per unit of x. The results are (m, d, …), with an axis of covariates for each order."""
     covariates, (low, high) = len(t), shape.box
     alone = np.eye(covariates, dtype=t.dtype)[:, :, None]
@@ -118,7 +120,7 @@ def derivative(shape: Shape, family: Family | None, t: Array, order: int) -> Sum
             points, weights = differenced(points, weights, j)
         return points, weights
 
-    def of_stencil(terms: tuple[Array, Array]) -> Sum:
+    def of_stencil(terms: tuple[Array, Array]) -> Combination:
         return _weighted(shape, family, *terms, (terms[0] - t[:, None]) * speeds[:, None])
 
     stencils = zip(*map(stencil, itertools.product(range(covariates), repeat=order)), strict=True)

@@ -22,10 +22,13 @@ PENALTY = 1.5  # for each degree of freedom, which is between AIC's and BIC's
 TWICING = 2 - 0.5**0.5  # the factor by which it raises the degrees of freedom of a Gaussian kernel
 STRETCH = 0.25  # a bandwidth grows as this power of the variance, as does that of a spline (Silverman 1984)
 CLEAR = 2.0, 4.0  # the gains in log-likelihood between which the curve comes to be believed
-QUIETEST = 0.03  # the least cube root, over its mean, so that exact rows get no infinite weight
+QUIETEST = 0.07  # the least cube root over its mean: weights further apart would swamp float32 in one window
+ROUNDING = 1e-7  # of the variance about a constant, below which the residuals are not noise
 
 
-def variance_curve(cells: Cells, noise: Dispersion, applied: Array) -> tuple[Array, Array]:
+def variance_curve(
+    cells: Cells, noise: Dispersion, applied: Array, overall_dispersion: Array
+) -> tuple[Array, Array]:
     """The logarithm of the variance in each bin, up to a constant, and whether it varies at all.
 
     `applied` is the variance by which each cell's weight has been divided already.
@@ -52,7 +55,7 @@ def variance_curve(cells: Cells, noise: Dispersion, applied: Array) -> tuple[Arr
     each = (total / overall)[None] * (1 - 1 / relative) - weight[None] * jnp.log(relative)
     gain = jnp.sum(each / ROOT_VARIANCE - PENALTY * TWICING * weight[None] / size, 1) + PENALTY
     trust = jnp.clip((gain.max() - CLEAR[0]) / (CLEAR[1] - CLEAR[0]), 0, 1)
-    trust = jnp.where(jnp.isfinite(noise.freedom), trust, 0)
+    trust = jnp.where(jnp.isfinite(noise.freedom) & (noise.value > ROUNDING * overall_dispersion), trust, 0)
     return 3 * trust * jnp.sum(jax.nn.softmax(gain / 2)[:, None] * jnp.log(relative), 0), trust > 0
 
 

@@ -42,6 +42,14 @@ def test_uneven_noise_is_covered_and_weighed():
     assert error < 1.25 * repeated(told, at / 2, at, 100)[0]
 
 
+def test_exact_rows_beside_noisy_ones():
+    x = np.linspace(0, 1, 1000)
+    curve = smooth(x, np.random.default_rng(0).normal(2 * x, 0.3 * (x > 0.5)), family="gaussian")
+    low, high = np.array(curve.interval(AT))
+    assert_allclose(curve(AT[:8]).mean, 2 * AT[:8], atol=2e-3)
+    assert np.mean((low <= 2 * AT) & (high >= 2 * AT)) > 0.9
+
+
 def test_a_crash_is_quiet_before_the_impact():
     curve = smooth(**MCYCLE, family="gaussian")
     (low, high), (least, most) = curve.interval(5), curve.prediction_interval([5, 30])

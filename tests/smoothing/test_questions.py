@@ -68,7 +68,9 @@ def test_the_units_of_x_are_kept():
     assert_allclose(
         dated.derivative(dates[50]).estimate, plain.derivative(X[50]).estimate / 398, rtol=0.02, atol=1e-5
     )
-    assert abs(dated.peak().estimate - dates[52]) < np.timedelta64(3, "D")
+    assert (
+        abs((dated.peak().estimate - dates[0]) / np.timedelta64(1, "D") - 398 * plain.peak().estimate) < 0.1
+    )
     assert_allclose(dated.contrast(dates[9], dates[0]).estimate, plain.contrast(X[9], 0).estimate, rtol=1e-3)
     assert_allclose(dated.prediction_interval(dates[9]), plain.prediction_interval(X[9]), rtol=1e-3)
 
