@@ -20,7 +20,6 @@ from jaxllq.smoothing.ladder import (
     GEOMETRY,
     LINE,
     LOCAL,
-    QUADRATIC,
     RATIO,
     SATURATED,
     SHRUNKEN,
@@ -185,7 +184,6 @@ def _ridges(
         CONSTANT: (0, HELD, HELD),
         SHRUNKEN: (0, c.shrunken_ridge, HELD),
         LINE: (0, events * c.line_ridge, HELD),
-        QUADRATIC: (0, events * c.line_ridge, events * c.quadratic_ridge),
         LOCAL: (0, events * c.slope_ridge, events * c.curvature_ridge),
     }
     table = jnp.array([by_order[each] for each in sorted(by_order)], dtype)

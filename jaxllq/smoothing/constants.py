@@ -14,7 +14,6 @@ class Constants(NamedTuple):
     strength: Any
     shrunken_ridge: Any
     line_ridge: Any
-    quadratic_ridge: Any
     slope_ridge: Any
     curvature_ridge: Any
     ridge_fading: Any
@@ -28,7 +27,6 @@ class Constants(NamedTuple):
     near_width: Any
     past_shrunken: Any
     past_line: Any
-    past_quadratic: Any
     past_local: Any
     variance_weight: Any
     # The share of weights that are the same everywhere.
@@ -73,13 +71,10 @@ class Constants(NamedTuple):
         )
 
     def for_tables(self) -> "Constants":
-        unused = ("quadratic_ridge", "slope_ridge", "curvature_ridge", "variance_weight")
+        unused = ("slope_ridge", "curvature_ridge", "variance_weight")
         return self._replace(
             **dict.fromkeys(unused, 0.0),
-            **{
-                name: getattr(self, name) + self.table_odds
-                for name in ("past_shrunken", "past_line", "past_quadratic")
-            },
+            **{name: getattr(self, name) + self.table_odds for name in ("past_shrunken", "past_line")},
             strength=self.table_strength,
             fixed_prior=self.table_prior,
             fixed_temper=self.table_temper,

@@ -8,7 +8,7 @@ import numpy as np
 
 GLOBAL = 30.0  # a bandwidth, as a share of the axis, at which all rows weigh alike
 WIDEST, RATIO = 0.8, 1.6  # the first local bandwidth, and the factor between one and the next
-CONSTANT, SHRUNKEN, LINE, QUADRATIC, LOCAL, SATURATED = range(6)  # the kinds of candidate
+CONSTANT, SHRUNKEN, LINE, LOCAL, SATURATED = range(5)  # the kinds of candidate
 VALUES_PER_SIDE = 2.4  # of a window in one covariate: with fewer, a quadratic all but interpolates
 ALWAYS = 0.15  # with several covariates, windows this wide are always tried, as a factorial design needs them
 ROWS_PER_COEFFICIENT = 3  # and narrower ones only while an average window holds this many
@@ -59,9 +59,7 @@ def ladder(cyclic: tuple[bool, ...], slices: int, rows: int) -> Ladder:
     """Every candidate that a sample could need if it has at most these numbers of slices and rows."""
     covariates = len(cyclic)
     everywhere, geometry, quadratic = range(covariates), GEOMETRY[covariates], [2] * covariates
-    listed = [
-        (kind, [GLOBAL] * covariates, quadratic, 0.0, kind) for kind in (CONSTANT, SHRUNKEN, LINE, QUADRATIC)
-    ]
+    listed = [(kind, [GLOBAL] * covariates, quadratic, 0.0, kind) for kind in (CONSTANT, SHRUNKEN, LINE)]
     chains = []
     for count in range(covariates, 0, -1):
         # The other covariates enter linearly. One of two may also have no effect.

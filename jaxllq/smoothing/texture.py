@@ -12,11 +12,11 @@ from jax import Array
 
 from jaxllq.smoothing.averaging import Average
 from jaxllq.smoothing.cells import Cells
-from jaxllq.smoothing.ladder import LINE, QUADRATIC, Ladder
+from jaxllq.smoothing.ladder import LINE, LOCAL, Ladder
 from jaxllq.smoothing.levels import Levels
 
 WAVINESS = 3.2  # ‖K′‖ / ‖K‖ for the equivalent kernel K of a tricube quadratic: the arc in one bandwidth
-LINE_SPEED, QUADRATIC_SPEED = 2.1, 3.7  # the arc lengths of those global fits, on an even design
+LINE_SPEED, QUADRATIC_SPEED = 2.1, 3.7  # the arc lengths of a global line and parabola, on an even design
 APART = 2.0  # the arc between neighbouring cells whose errors are independent
 BEYOND = 4.0  # the arc length of a typical range beyond the data, as of a quadratic
 
@@ -37,7 +37,7 @@ class Texture(NamedTuple):
 
 def arc_lengths(cells: Cells, steps: Ladder, bandwidth: Array, noise: Array) -> Array:
     """From the geometric mean of the candidates' speeds, by the share of the `noise` that each brings."""
-    curved = (steps.kind >= QUADRATIC)[None] & (steps.degree == 2)
+    curved = (steps.kind >= LOCAL)[None] & (steps.degree == 2)
     least = np.where(
         curved, QUADRATIC_SPEED, np.where((steps.kind >= LINE)[None] & (steps.degree > 0), LINE_SPEED, 1)
     )

@@ -78,7 +78,7 @@ def _varying(
 ) -> tuple[list[Array], Array]:
     """Both sets of weights from the recursion along each chain, and the total loss that they reach."""
     least = steps.on_knots().bandwidth.min().item()
-    past = [0, c.past_shrunken, c.past_line, c.past_quadratic, c.past_local, 0]
+    past = [0, c.past_shrunken, c.past_line, c.past_local, 0]
     prior = jnp.array(past, loss.dtype)[steps.kind]  # the log odds of going on, before the gains are seen
 
     def coarser(finer: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], Array]:
