@@ -133,6 +133,7 @@ CASES = {
     "negative binomial, shape 1": independent("negative_binomial", "nb", rate, 200, random_rates(1, 0)),
     "Student's t on 3 df": independent("student", "scat", wave, 200, heavy),
     "five mistyped values": independent("student", "scat", wave, 200, mistyped),
+    "shape 1, as Poisson": independent("poisson", "nb", rate, 200, random_rates(1, 0)),
 }
 
 

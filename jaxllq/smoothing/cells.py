@@ -45,6 +45,12 @@ class Cells(NamedTuple):
         """The most slices along each covariate. The nodes of the grid are all their crossings."""
         return len(self.slices[0].t)
 
+    @property
+    def places(self) -> list[Any]:
+        """Of the cells, along each covariate."""
+        xp = namespace(self.index, self.slices[0].place)
+        return [xp.asarray(each.place)[i] for each, i in zip(self.slices, self.index, strict=True)]
+
     def at_cells(self, values: Any) -> Any:
         """From values at the nodes, on the last axis."""
         return values if len(self.axes) == 1 else values[..., self._node]

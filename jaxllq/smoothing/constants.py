@@ -43,6 +43,7 @@ class Constants(NamedTuple):
     power_towards: Any
     power_away: Any
     surface_finer: Any
+    surface_curved: Any
     surface_variance: Any
     # Beyond the data.
     carry: Any
@@ -56,6 +57,8 @@ class Constants(NamedTuple):
     table_temper: Any
     # How a surface does: its candidates have more bias for their variance.
     surface_penalty: Any
+    # The cost of a degree of freedom in a variance that changes along x.
+    noise_penalty: Any
 
     @property
     def beyond(self) -> tuple[Any, Any, Any]:

@@ -58,6 +58,7 @@ def estimate(
     candidates: tuple[Array, Array, Array],
     *,
     merged: Array | bool = False,
+    distinct: Array | None = None,
     narrowest: Array | None = None,
     grouped: Assignment | None = None,
 ) -> Dispersion:
@@ -69,6 +70,7 @@ def estimate(
         overall: Their dispersion about a constant.
         candidates: Their eta and influence at the cells, and whether each can be used.
         merged: Whether some cells hold several distinct x.
+        distinct: How many each holds, if that is known.
         narrowest: Any least bandwidth along each covariate. Variation finer than it is noise.
         grouped: The rows, if they have groups.
     """
@@ -78,6 +80,8 @@ def estimate(
     known = jnp.maximum(jnp.where(within.freedom > 4, within.value, 0), rule.chosen(0 * overall))
     trimmed = _trimmed(_unskewed(family, about(family, *parts), eta, sample.y, parts[2]), known, single)
     between, pilot = _least(trimmed, usable, overall, (trimmed, (eta, influence)))
+    if distinct is not None:
+        between = _capped(between, family, sample, distinct)
     fewest = FEW_LEVELS if single and not (grouped and grouped.levelled) else FEW_SETTINGS
     many = jnp.clip((jnp.sign(sample.weight).sum() / fewest - 1) / 0.4, 0, 1)
 
@@ -117,7 +121,7 @@ def _raised(value: Array, freedom: Array, statistic: _Statistic, trust: Array) -
 
 def scores(family: Family, sample: Sample, eta: Array, influence: Array) -> Array:
     """Each candidate's score, information, leverage and size at each row, which can all be summed."""
-    eta = eta if sample.offset is None else eta + sample.offset[None]
+    eta = jax.vmap(sample.with_offset)(eta)
     residual, information = jax.vmap(jax.vmap(family.working), (0, None))(eta, sample.y)
     information, size = sample.weight[None] * information, jnp.broadcast_to(sample.weight, eta.shape)
     return jnp.stack([information * residual, information, information * influence, size])
@@ -125,13 +129,27 @@ def scores(family: Family, sample: Sample, eta: Array, influence: Array) -> Arra
 
 def _within(family: Family, sample: Sample) -> _Statistic:
     """About each cell's own mean. Rows that are all exact copies say nothing."""
+    pearson, share = _scatter(family, sample)
+    assert sample.scatter is not None
+    share = jnp.where(jnp.any(sample.scatter > (1e-6 * sample.y) ** 2), share, 0)
+    return _Statistic(share * pearson, share * jnp.maximum(sample.frequency - 1, 0))
+
+
+def _scatter(family: Family, sample: Sample) -> tuple[Array, Array]:
+    """Pearson's statistic within each cell, and how far its rows can show a dispersion at all."""
     eta, rows = family.link.cap(family.eta(family.inside(sample.y))), jnp.maximum(sample.frequency, 1)
     pearson = jax.vmap(family.pearson)(eta, family.mean(eta), sample.weight, sample.scatter)
     information = sample.weight * jax.vmap(family.information)(eta)
-    share = family.dispersion_rule.telling(family, information / rows, sample.weight / rows)
-    assert sample.scatter is not None
-    varied = jnp.any(sample.scatter > (1e-6 * sample.y) ** 2)
-    return _Statistic(jnp.where(varied, share * pearson, 0), jnp.where(varied, share * (rows - 1), 0))
+    return pearson, family.dispersion_rule.telling(family, information / rows, sample.weight / rows)
+
+
+def _capped(between: _Statistic, family: Family, sample: Sample, distinct: Array) -> _Statistic:
+    """Noise that is independent from one x to the next also shows among the `distinct` x within a cell."""
+    pearson = _scatter(family, sample)[0]
+    freedom = jnp.sum(jnp.maximum(distinct - 1, 0), where=pearson > 1e-6 * pearson.mean()) + 1e-3
+    most = pearson.sum() / freedom * jnp.exp(CAUTION * jnp.sqrt(2 / jnp.maximum(freedom, 1)))
+    ratio = jnp.where((freedom > FEW_SETTINGS) & (between.value > most), most / (between.value + 1e-30), 1)
+    return between._replace(pearson=ratio * between.pearson)
 
 
 def about(family: Family, score: Array, information: Array, leverage: Array, size: Array) -> _Statistic:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxllq.families import Family
 from jaxllq.smoothing import averaging, dispersion, misfit, weights
@@ -19,6 +19,8 @@ from jaxllq.smoothing.nearby import nearby
 from jaxllq.smoothing.texture import Texture, arc_lengths
 
 NOISE_WIDTH = 0.15  # the bandwidth, as a share of each axis, over which intervals follow the scatter
+# Of the 4th, 6th and 8th differences: the error of a cubic half way between nodes, plus that of unblurring.
+LEFT_OVER = 3 / 128 + 3 / 640, 5 / 1024 + 5 / 7168, 35 / 32768 + 35 / 294912
 NOISE_PRIOR = 12.0  # the degrees of freedom that the overall dispersion counts for there
 
 
@@ -36,7 +38,8 @@ def fit_all(
     usable = fits.active & (ladder_of(cells).kind != SATURATED)
     at_cells = fits.fitted, cells.at_cells(fits.influence), usable
     merged = jnp.any(jnp.stack([slices.merged for slices in cells.slices]))
-    context = {"merged": merged, "narrowest": cells.narrowest}
+    distinct = None if cells.neighbours is None else cells.neighbours[0]
+    context = {"merged": merged, "narrowest": cells.narrowest, "distinct": distinct}
     return fits, dispersion.estimate(
         family, cells.sample, fits.overall_dispersion, at_cells, grouped=grouped, **context
     )
@@ -48,14 +51,15 @@ def combine(
     """The weighted average of the candidates, at the nodes of the grid."""
     steps, count, covariates = ladder_of(cells), len(cells.sample.y), len(cells.axes)
     constants = constants if covariates == 1 else constants.for_surfaces()
-    chosen, undersmoothed, freedom = weights.weigh(family, cells, fits, steps, noise.value, constants)
+    chosen, undersmoothed, leverage = weights.weigh(family, cells, fits, steps, noise.value, constants)
     variance = _variance_factor(noise, cells, fits.place[:, 0])
     se = fits.se * jnp.sqrt(variance)[None]
     values = Average(
         *averaging.average(family, fits.eta, se, chosen, undersmoothed, constants),
         averaging.status_of(chosen, fits.sparse, fits.failed),
     )
-    values = misfit.finer_than_cells(family, cells, fits.place[:, 0], values)
+    at_cells = jnp.sum(cells.at_cells(chosen) * fits.fitted, 0), cells.at_cells(leverage)
+    values = misfit.finer_than_cells(family, cells, fits.place[:, 0], values, at_cells)
 
     occupied = cells.at_nodes(jnp.sign(cells.sample.weight))
     shares = jnp.sum(chosen * occupied[None], 1) / occupied.sum()
@@ -68,14 +72,14 @@ def combine(
     if covariates == 1:  # the nodes are the cells' centres
         centres = cells.sample.x.high[:, 0]
         nodes = jnp.where(np.arange(count, dtype=np.int32) < used[0], centres, centres[used[0] - 1])[None]
-    values = values._replace(eta=_unblurred(values.eta, nodes, cells))
+    values = _unblurred(values, nodes, cells)
     texture = Texture(
         variance, 0 * noise.value, arc_lengths(cells, steps, fits.bandwidth, undersmoothed * fits.se), None
     )
     grid = Grid(
         cells.axes, nodes, used, values, fits.unit, jnp.asarray(constants.beyond, nodes.dtype), texture
     )
-    return grid, Description(typical * lengths, freedom, noise.value)
+    return grid, Description(typical * lengths, leverage.sum(), noise.value)
 
 
 def fit_table(family: Family, cells: Cells, constants: Constants = TUNED) -> tuple[Grid, Description]:
@@ -105,15 +109,32 @@ def _variance_factor(noise: Dispersion, cells: Cells, place: Array) -> Array:
     return noise.value * jnp.where(jnp.isfinite(noise.freedom), local * student, 1)
 
 
-def _unblurred(eta: Array, nodes: Array, cells: Cells) -> Array:
-    """The mean over a cell of width δ exceeds the value at its centre by about η″ δ² / 24."""
-    table = eta.reshape([nodes.shape[1]] * len(nodes))
+def _unblurred(values: Average, nodes: Array, cells: Cells) -> Average:
+    """The mean over a cell of width δ exceeds the value at its centre by about η″ δ² / 24.
+
+    That correction and the cubics leave errors of higher order, which matter where cells hold many rows.
+    """
+    eta, se = (each.reshape([nodes.shape[1]] * len(nodes)) for each in values[:2])
     for j, (t, slices) in enumerate(zip(nodes, cells.slices, strict=True)):
-        along, gaps = jnp.moveaxis(table, j, -1), jnp.diff(t)
-        slope = jnp.diff(along) / jnp.broadcast_to(jnp.where(gaps > 0, gaps, 1), along[..., 1:].shape)
-        width = jnp.where(slices.merged, jnp.minimum(gaps[1:], gaps[:-1]), 0)
-        blur = jnp.diff(slope) * jnp.broadcast_to(
-            width**2 / 12 / (gaps[1:] + gaps[:-1] + 1e-30), slope[..., 1:].shape
-        )
-        table = jnp.moveaxis(along.at[..., 1:-1].add(-blur), -1, j)
-    return table.ravel()
+        blur = _blur(jnp.moveaxis(eta, j, -1), jnp.diff(t), slices.merged)
+        eta = eta - jnp.moveaxis(blur, -1, j)
+        if cells.neighbours is not None:
+            left = _left_over(blur, jnp.diff(t), slices.merged)
+            se = jnp.sqrt(se**2 + jnp.moveaxis(left, -1, j) ** 2)
+    return values._replace(eta=eta.ravel(), se=se.ravel())
+
+
+def _left_over(blur: Array, gaps: Array, merged: Array) -> Array:
+    def differenced(last: Array, share: Array) -> tuple[Array, Array]:
+        difference = -24 * _blur(last, gaps, merged)
+        return difference, share * difference
+
+    return lax.scan(differenced, 24 * blur, jnp.array(LEFT_OVER, blur.dtype))[1].sum(0)
+
+
+def _blur(table: Array, gaps: Array, merged: Array) -> Array:
+    """η″ δ² / 24 along the last axis, and 0 at its ends."""
+    slope = jnp.diff(table) / jnp.broadcast_to(jnp.where(gaps > 0, gaps, 1), table[..., 1:].shape)
+    width = jnp.where(merged, jnp.minimum(gaps[1:], gaps[:-1]), 0)
+    factor = jnp.broadcast_to(width**2 / 12 / (gaps[1:] + gaps[:-1] + 1e-30), slope[..., 1:].shape)
+    return jnp.pad(jnp.diff(slope) * factor, [(0, 0)] * (table.ndim - 1) + [(1, 1)])

@@ -137,7 +137,6 @@ def bins_and_knots(cells: Cells, ladder: Ladder, rulers: list[Ruler]) -> tuple[B
     covariates, width = len(rulers), GEOMETRY[len(rulers)].width
     _, distinct, scale = np.unique(-ladder.bandwidth, True, True, axis=1)
     knots, bins = packing([r.most_knots for r in rulers]), packing([r.most_bins[distinct] for r in rulers])
-    places = [slices.place[i] for slices, i in zip(cells.slices, cells.index, strict=True)]
     whole = [ruler.in_bins[distinct].astype(jnp.int32) for ruler in rulers]
     bin_of = bins.first[:, None] + sum(
         (each if covariates == 1 else each[:, i]) * stride[:, None]
@@ -151,7 +150,7 @@ def bins_and_knots(cells: Cells, ladder: Ladder, rulers: list[Ruler]) -> tuple[B
 
     weight, t = total(1), in_polynomial_scale(cells, rulers)
     divisor = jnp.where(weight > 0, weight, 1)
-    centres = [total(column[None]) / divisor for column in t + places]
+    centres = [total(column[None]) / divisor for column in t + cells.places]
     blur = [total((each[None] - take(centre, bin_of)) ** 2) for each, centre in zip(t, centres, strict=False)]
     y = jnp.where(
         weight > 0, total(rows.y[None]) / divisor, jnp.sum(rows.weight * rows.y) / rows.weight.sum()

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
+from jaxllq.families import Family
 from jaxllq.inputs.arrays import namespace
 from jaxllq.local.results import STATIC
 from jaxllq.smoothing.axis import Slices
@@ -29,6 +30,7 @@ RATIOS = np.geomspace(
     0.03, 3e10, 25
 )  # tried for the variance of a level, over that of a typical group's mean
 STIFFNESS = np.geomspace(1e-10, 10, 15)  # tried for the penalty on curvature, over the information
+LEAST_LEFT = 0.5  # of a known variance, so that rows with no events cannot pass for precise ones
 ONE_DF = 1.22  # at which `student_factor` is that of one degree of freedom
 JITTER = 1e-5  # of each diagonal entry, which keeps a factorisation sound in float32
 
@@ -54,6 +56,8 @@ class Adjusted(NamedTuple):
     levels: Levels | None
     sharing: Array  # the variance of a level, over the dispersion
     spent: Array  # the share of the rows' degrees of freedom that the levels took
+    pilot: Any = None  # the cosines' eta at each row
+    dispersion: Any = None  # about them, within groups
 
 
 def stretch_along_x(rows: Assignment, places: list[Any]) -> Any:
@@ -70,17 +74,22 @@ def stretch_along_x(rows: Assignment, places: list[Any]) -> Any:
 
 
 def without_levels(slices: tuple[Slices, ...], cyclic: tuple[bool, ...]) -> Levels:
-    picks = [(each.used - 1) * np.arange(KNOTS, dtype=np.int32) // (KNOTS - 1) for each in slices]
-    knots = jnp.array([(each.t[at], each.place[at]) for each, at in zip(slices, picks, strict=True)])
+    knots = knots_of(slices)
     return Levels(knots, jnp.zeros((2, *[len(_roughness(cyclic))] * 2), knots.dtype), cyclic)
 
 
-def adjusted(rows: Assignment, blank: Levels) -> tuple[Assignment, Adjusted]:
+def knots_of(slices: tuple[Slices, ...]) -> Array:
+    picks = [(each.used - 1) * np.arange(KNOTS, dtype=np.int32) // (KNOTS - 1) for each in slices]
+    return jnp.array([(each.t[at], each.place[at]) for each, at in zip(slices, picks, strict=True)])
+
+
+def adjusted(rows: Assignment, blank: Levels, family: Family) -> tuple[Assignment, Adjusted]:
     """Gaussian rows in t, less their levels. Variances and stiffness are posterior means, by REML."""
     sample, group, dtype = rows.sample, rows.sample.group, rows.sample.y.dtype
     cyclic, count = blank.cyclic, sample.frequency.sum()
     per_weight = count / sample.weight.sum()
-    weight, y = sample.weight * per_weight, sample.y - jnp.sum(sample.weight * sample.y) / sample.weight.sum()
+    mean = jnp.sum(sample.weight * sample.y) / sample.weight.sum()
+    weight, y = sample.weight * per_weight, sample.y - mean
     size = rows.by_group(weight)
     groups, share = jnp.sign(size).sum(), weight / jnp.where(size > 0, size, 1)[group]
     roughness = _roughness(cyclic).astype(dtype)
@@ -149,10 +158,16 @@ def adjusted(rows: Assignment, blank: Levels) -> tuple[Assignment, Adjusted]:
     )
     covariance = jnp.stack([noise * (unknown - known), _product(_product(unknown, excess), unknown)])
     levels = dataclasses.replace(blank, covariance=covariance * student_factor(groups - 1, ONE_DF))
-    level = sample._replace(y=sample.y - (shrinkage * between)[group], group=None)
-    return rows._replace(sample=level, levelled=True), Adjusted(
-        levels, ratio * per_weight, shrinkage.sum() / count
+    # The levels take part of a binary row's known variance with them.
+    dispersion, share_left = noise / per_weight, jnp.ones_like(noise)
+    if family.knows_variance:
+        share_left = jnp.clip(dispersion * (1 + jnp.sqrt(2 / freedom)), LEAST_LEFT, 1)
+    level = sample._replace(
+        y=sample.y - (shrinkage * between)[group], weight=sample.weight / share_left, group=None
     )
+    spent, pilot = shrinkage.sum() / count, mean + _product(terms, rough + change)
+    found = Adjusted(levels, ratio * per_weight * share_left, spent, pilot, dispersion / share_left)
+    return rows._replace(sample=level, levelled=True), found
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Where the data contradict the fit: detail finer than the cells, and a refuted monotone constraint."""
 
 import dataclasses
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jaxllq.families import Family
 from jaxllq.isotonic import increasing_fit
 from jaxllq.smoothing.averaging import Average
 from jaxllq.smoothing.cells import Cells
+from jaxllq.smoothing.dispersion import left_over
 from jaxllq.smoothing.grid import Grid
 from jaxllq.smoothing.nearby import nearby
 from jaxllq.solver.status import Status
@@ -18,43 +20,74 @@ from jaxllq.solver.variance import Z95
 
 CLEAR = 5.0  # the normal deviate at which an excess is believed: thousands of places are tested
 SLICES_POOLED = 6, 60  # the half-widths over which it is sought, for a narrow feature and for a faint one
+ALLOWED = 0.5  # the squared bias, over the variance, that an interval can bear
+UNTIED = 0.9  # the share of a cell's rows that must differ in x, for its scatter to stand for all the noise
 REFUTED = 3.0  # standard errors between the constrained curve and the free one
 
 
-def finer_than_cells(family: Family, cells: Cells, place: Array, values: Average) -> Average:
-    """Widen the interval where the scatter within cells clearly exceeds that between neighbouring rows."""
+class _Test(NamedTuple):
+    """Each cell's share of a test for detail that the fit lacks."""
+
+    excess: Array  # a sum of squares, less what noise would give
+    error: Array  # the standard error of that
+    unresolved: Array  # the sum of squares by which the interval widens, if the excess is clear
+    weight: Array
+
+
+def finer_than_cells(
+    family: Family, cells: Cells, place: Array, values: Average, at_cells: tuple[Array, Array]
+) -> Average:
+    """Widen the interval where the rows clearly hold finer detail. `at_cells` is eta and the leverage."""
     if cells.neighbours is None or cells.narrowest is not None:
         return values
-    sample, (pairs, scatter, error) = lax.stop_gradient((cells.sample, cells.neighbours))
-    assert sample.scatter is not None
-    eta = lax.stop_gradient(values.eta)
+    cells, (eta, se), (fitted, leverage) = lax.stop_gradient((cells, values[:2], at_cells))
     mean, slope = jax.vmap(jax.value_and_grad(family.mean))(eta)
+    tests = [_within_cells(cells, mean)]
+    if len(cells.axes) > 1:
+        variance = cells.at_cells(slope * se) ** 2
+        tests.append(_between_cells(cells, jax.vmap(family.mean)(fitted), variance, leverage))
+    excess, error, unresolved, weight = map(jnp.stack, zip(*tests, strict=True))
+    scale = jnp.maximum(jnp.maximum(error.max(), jnp.abs(excess).max()), 1e-30)
+    columns = cells.at_nodes(jnp.concatenate([excess / scale, (error / scale) ** 2, unresolved, weight]))
+
+    widths = (np.array(SLICES_POOLED) / cells.size).astype(place.dtype)
+
+    def sums(column: Array, width: Array) -> Array:
+        return nearby(column, place, [width] * len(place), cells.cyclic, least=widths.min(), width=0.5)
+
+    summed = jax.vmap(jax.vmap(sums, (None, 0)), (0, None))(columns, jnp.asarray(widths))
+    excess, variance, unresolved, weight = summed.reshape(4, -1, len(eta))
+    clear = excess > CLEAR * jnp.sqrt(variance + 1e-10)
+    extra = jnp.where(clear, unresolved / jnp.where(weight > 0, weight, 1), 0).max(0)
+    se = jnp.sqrt(values.se**2 + jnp.minimum(extra / jnp.maximum(slope**2, 1e-30), 1e30))
+    return values._replace(se=se, status=jnp.where(clear.any(0), int(Status.MISFIT), values.status))
+
+
+def _within_cells(cells: Cells, mean: Array) -> _Test:
+    """The scatter within each cell, against that between neighbouring rows."""
+    sample, (pairs, scatter, error), single = cells.sample, cells.neighbours, len(cells.axes) == 1
+    assert sample.scatter is not None
     spread, freedom = sample.scatter, jnp.maximum(sample.frequency - 1, 0)
-    if len(cells.axes) > 1:  # no candidate follows single cells, so what lies between them counts too
+    if not single:  # no candidate follows single cells, so what lies between them counts too
         spread, freedom = spread + (sample.y - cells.at_cells(mean)) ** 2, sample.frequency
     within = sample.weight * jnp.maximum(spread - _trend(cells, mean), 0)
     per_pair = freedom / jnp.maximum(pairs, 1)
     excess = jnp.where(pairs > 0, within - per_pair * scatter, 0)
     # Tied rows have no neighbours to be compared with, so their part of the scatter is all uncertain.
     tied = jnp.maximum(1 - pairs / jnp.maximum(freedom, 1), 0)
-    scale = jnp.maximum(jnp.max(sample.weight * spread), 1e-30)
-    variance = (per_pair * error / scale) ** 2 + (tied * within / scale) ** 2
     # On a surface even neighbouring rows lie far apart, so their scatter may hold much of the detail too.
-    unresolved = excess if len(cells.axes) == 1 else within
-    columns = cells.at_nodes(jnp.stack([excess / scale, variance, sample.weight, unresolved / scale]))
-
-    widths = np.minimum(np.array(SLICES_POOLED) / cells.size, 0.5).astype(place.dtype)
-
-    def sums(width: Array, column: Array) -> Array:
-        return nearby(column, place, [width] * len(place), cells.cyclic, least=widths.min(), width=0.5)
-
-    excess, variance, weight, unresolved = jax.vmap(jax.vmap(sums, (0, None)), (None, 0))(
-        jnp.asarray(widths), columns
+    return _Test(
+        excess, jnp.hypot(per_pair * error, tied * within), excess if single else within, sample.weight
     )
-    clear = excess > CLEAR * jnp.sqrt(variance + 1e-10)
-    extra = jnp.where(clear, scale * unresolved / jnp.where(weight > 0, weight, 1), 0).max(0)
-    se = jnp.sqrt(values.se**2 + jnp.minimum(extra / jnp.maximum(slope**2, 1e-30), 1e30))
-    return values._replace(se=se, status=jnp.where(clear.any(0), int(Status.MISFIT), values.status))
+
+
+def _between_cells(cells: Cells, mean: Array, variance: Array, leverage: Array) -> _Test:
+    """The cells' residuals, against the scatter within them. Tied rows may share noise, and are left out."""
+    sample, freedom = cells.sample, cells.sample.frequency - 1
+    assert sample.scatter is not None
+    weight = jnp.where((freedom > 0) & (cells.neighbours[0] >= UNTIED * freedom), sample.weight, 0)
+    bias = (sample.y - mean) ** 2 - sample.scatter / jnp.maximum(freedom, 1) * left_over(leverage)
+    return _Test(weight * (bias - ALLOWED * variance), weight * jnp.abs(bias), weight * bias, weight)
 
 
 def _trend(cells: Cells, mean: Array) -> Array:

@@ -23,9 +23,7 @@ def prediction_interval(
         eta, size = eta + jnp.log(size), jnp.ones_like(size)
     information = size * family.information(eta)
     if family.is_robust:
-        reach = jnp.sqrt(
-            (dispersion + sharing * information) * _quantiles(family, eta, z) ** 2 + (z * se) ** 2
-        )
+        reach = jnp.sqrt(dispersion * _quantiles(family, eta, z) ** 2 + z**2 * (sharing + se**2))
         return family.mean(eta - reach[0]), family.mean(eta + reach[1])
 
     # The doubt about eta, and a new group's own level, act as further dispersion.

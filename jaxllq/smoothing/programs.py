@@ -1,7 +1,6 @@
 """Which compiled program fits a sample, and what it must be given."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -28,7 +27,7 @@ from jaxllq.smoothing.engine import Description
 from jaxllq.smoothing.passes import fit_in_passes
 from jaxllq.smoothing.scattered import fit_scattered
 from jaxllq.smoothing.shapes import Shape
-from jaxllq.smoothing.sharing import sizes_vary
+from jaxllq.smoothing.sharing import mixes, sizes_vary
 from jaxllq.solver.problem import Model, Position, Sample, Width
 
 
@@ -42,35 +41,26 @@ def _padded(rows: Assignment) -> Assignment:
     return rows._replace(sample=sample, cell=pad(rows.cell, len(sample.y)))
 
 
-def _by_design(
-    rows: Assignment | None, places: Callable[[], list[Any]], fit: Callable[[bool], Curve]
-) -> Curve:
-    """`fit(with_levels)`, where the groups' design says whether their levels are removed."""
-    if rows is None or rows.sample.group is None:
+def in_cells(model: Model, cells: Cells, rows: Assignment, sized: bool, valid: Any, monotone: Any) -> Curve:
+    """Up to three covariates. Unless each row was `sized` alone, not even traced rows can differ in size."""
+    family = model.family
+    shares = sized and sizes_vary(family, rows.sample)
+    plain = can_pool(family, rows.sample) and not family.unknown and rows.weight_variance is None
+    if plain and not is_traced(shares) and not shares:
+        if not mixes(family):
+            return _on_grid(model, cells, None, valid, monotone, False)
+        if not is_traced(model, cells):  # the rows then matter only if they prove to be overdispersed
+            curve = _on_grid(model, cells, None, valid, monotone, False)
+            if not is_traced(curve) and not curve.dispersion > 1:
+                return curve
+    rows = _padded(rows)
+    fit = functools.partial(_on_grid, model, cells, rows, valid, monotone)
+    if rows.sample.group is None:
         return fit(False)
-    wide = levels.stretch_along_x(rows, places())
+    wide = levels.stretch_along_x(
+        rows, [namespace(rows.cell, place).asarray(place)[rows.cell] for place in cells.places]
+    )
     return lax.cond(wide, lambda: fit(True), lambda: fit(False)) if is_traced(wide) else fit(bool(wide))
-
-
-def in_cells(
-    model: Model, cells: Cells, assignment: Assignment, sized: bool, valid: Any, monotone: Any
-) -> Curve:
-    """Up to three covariates. `sized` says whether each row was given its own size."""
-    family, rows = model.family, None
-    shares = sized and sizes_vary(family, assignment.sample)
-    plain = can_pool(family, assignment.sample) and not family.unknown and assignment.weight_variance is None
-    if not plain or is_traced(shares) or shares:
-        rows = _padded(assignment)
-
-    def places() -> list[Any]:
-        assert rows is not None
-        xp = namespace(rows.cell, cells.index)
-        return [
-            xp.asarray(each.place)[index][rows.cell]
-            for each, index in zip(cells.slices, cells.index, strict=True)
-        ]
-
-    return _by_design(rows, places, functools.partial(_on_grid, model, cells, rows, valid, monotone))
 
 
 @functools.partial(jax.jit, static_argnames=("monotone", "with_levels"))
@@ -88,24 +78,14 @@ def in_many(model: Model, sample: Sample, weight_variance: Any, layout: Options,
     t = namespace(*(each.t for each in cuts)).stack([each.t[inverse(each.order)] for each in cuts], 1)
     rows = _padded(Assignment(sample._replace(x=Position(t)), np.arange(len(t)), None, weight_variance))
     axes, slices = (tuple(getattr(each, name) for each in cuts) for name in ("axis", "slices"))
-    fit = functools.partial(_refitting, model, rows, axes, slices, least_bandwidths(layout, axes), valid)
-    return _by_design(rows if model.family.quadratic else None, lambda: list(rows.sample.x.high.T), fit)
+    return _refitting(model, rows, axes, slices, least_bandwidths(layout, axes), valid)
 
 
-@functools.partial(jax.jit, static_argnames="with_levels")
+@jax.jit
 def _refitting(
-    model: Model,
-    rows: Assignment,
-    axes: tuple[Axis, ...],
-    slices: tuple,
-    narrowest: Array,
-    valid: Array,
-    with_levels: bool,
+    model: Model, rows: Assignment, axes: tuple[Axis, ...], slices: tuple, narrowest: Array, valid: Array
 ) -> Curve:
-    cyclic = tuple(axis.period is not None for axis in axes)
-    blank = None if rows.sample.group is None else levels.without_levels(slices, cyclic)
-    family, shape, description = fit_scattered(model, rows, axes, narrowest, blank, with_levels)
-    shape = shape._replace(sample=shape.sample._replace(group=None))
+    family, shape, description = fit_scattered(model, rows, axes, slices, narrowest)
     return _curve(family, shape, description, jnp.count_nonzero(rows.sample.weight), valid)
 
 

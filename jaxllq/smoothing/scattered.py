@@ -3,7 +3,8 @@
 Its candidates are local lines, which are refitted at each point. Their weights are the same everywhere.
 """
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,17 +12,18 @@ import numpy as np
 from jax import Array, lax
 
 from jaxllq.families import Family
-from jaxllq.smoothing import averaging, dispersion, levels, scoring, sharing, weights
+from jaxllq.smoothing import averaging, dispersion, levels, scoring, sharing, uneven, weights
 from jaxllq.smoothing.averaging import Average
-from jaxllq.smoothing.axis import Axis
+from jaxllq.smoothing.axis import Axis, Slices
 from jaxllq.smoothing.candidates import HELD
 from jaxllq.smoothing.cells import Assignment
 from jaxllq.smoothing.constants import TUNED
 from jaxllq.smoothing.engine import Description
 from jaxllq.smoothing.grid import beyond_the_data, to_edge
 from jaxllq.smoothing.ladder import GLOBAL, RATIO, WIDEST
-from jaxllq.smoothing.levels import Adjusted, Levels
+from jaxllq.smoothing.levels import Adjusted
 from jaxllq.smoothing.texture import LINE_SPEED, Texture
+from jaxllq.smoothing.uneven import Additive
 from jaxllq.solver import prior, schedule
 from jaxllq.solver.batching import fit_points
 from jaxllq.solver.distance import Cycle, Line
@@ -30,7 +32,6 @@ from jaxllq.solver.problem import Model, Point, Position, Sample
 from jaxllq.solver.status import Status
 
 SCORED = 500  # the most rows on which the candidates are judged
-PASSES = 4  # for a family whose shape or scale is estimated
 ONE_ALONE = 8  # the most covariates for which windows that are narrow along just one are tried
 REACH = 1.3  # a window reaches this far past the rows that determine its line, two for each coefficient
 
@@ -42,7 +43,8 @@ class Scattered(NamedTuple):
     narrowest: Array  # (d,), in t
     shares: Array  # (2, candidates): the weights of the estimate, and of an undersmoothed one
     unit: Array  # of eta
-    texture: Texture  # with one variance, and the arc length of a unit of each t
+    texture: Texture  # with the mean variance, and the arc length of a unit of each t
+    noise: Additive
 
     @property
     def box(self) -> tuple[Array, Array]:
@@ -57,7 +59,7 @@ class Scattered(NamedTuple):
         return jnp.where(ends, low, -1), jnp.where(ends, high, 2)
 
     def texture_at(self, t: Array) -> tuple[Array, Array]:
-        return jnp.broadcast_to(self.texture.variance, t[0].shape), t * self.texture.arc[:, None]
+        return self.texture.variance * self.noise.at(t, self.axes), t * self.texture.arc[:, None]
 
     def values_at(self, t: Array) -> Average:
         edge, distance = to_edge(t, *self.box)
@@ -80,63 +82,98 @@ class Scattered(NamedTuple):
 
 
 def fit_scattered(
-    model: Model,
-    rows: Assignment,
-    axes: tuple[Axis, ...],
-    narrowest: Array,
-    blank: Levels | None,
-    with_levels: bool,
+    model: Model, rows: Assignment, axes: tuple[Axis, ...], slices: tuple[Slices, ...], narrowest: Array
 ) -> tuple[Family, Scattered, Description]:
-    """For rows in t. The candidates are judged on evenly spaced members of those that are present."""
-    sample, dtype = rows.sample, rows.sample.y.dtype
-    model = model._replace(
-        distances=tuple(Line() if a.period is None else Cycle(jnp.ones((), dtype)) for a in axes)
-    )
-    zero = jnp.zeros((), dtype)
-    adjusted = Adjusted(blank, zero, zero)
-    if with_levels and blank is not None:
-        (sample, *_), adjusted = levels.adjusted(rows, blank)
-    scored = sample.thinned(SCORED)
-    size = len(scored.y)
-    if scored.group is not None:
-        scored = scored._replace(group=jnp.unique(scored.group, return_inverse=True, size=size)[1])
+    """For rows in t. The levels of any groups are taken off their working responses."""
+    given, zero, grouped = model.family, jnp.zeros((), rows.sample.y.dtype), rows.sample.group is not None
+    model = model._replace(distances=tuple(Line() if a.period is None else Cycle(zero + 1) for a in axes))
+
+    def one_pass(state: tuple[Family, Additive, Array]) -> tuple[tuple, tuple, Array]:
+        family, noise, eta = state
+        current, sample, adjusted = model._replace(family=family), rows.sample, Adjusted(None, zero, zero)
+        if grouped:
+            current = model._replace(family=scoring.working_family(given, family))
+            sample = scoring.linearised(family, sample, eta)
+        seen = rows._replace(sample=sample._replace(weight=sample.weight / noise.at(sample.x.high.T, axes)))
+        as_units = None
+        if grouped:
+            seen, adjusted, as_units = _without_levels(current.family, seen, axes, slices)
+        blank = Scattered(
+            current, seen.sample, axes, narrowest, zero, zero, Texture(zero, zero, zero, None), noise
+        )
+        shape, description, following, at_scored = _judged(blank, rows.weight_variance, adjusted, as_units)
+        result = (
+            family,
+            shape._replace(unit=prior.overall(model._replace(family=family), rows.sample).unit),
+            description,
+        )
+
+        if grouped:
+            eta = scoring.stepped(family, eta, adjusted.pilot)
+        if given.unknown:
+            residuals = (rows.sample, eta, description.effective_df) if grouped else at_scored
+            family = scoring.with_estimate(family, *residuals)
+        settled = not given.unknown and (given.quadratic or not grouped)
+        return (family, following, eta), result, following.logs.any() | noise.logs.any() | (not settled)
+
+    even = Additive(levels.knots_of(slices), jnp.zeros((len(axes), uneven.BINS[1]), zero.dtype))
+    family, eta = scoring.start(model, rows.sample if grouped else rows.sample.thinned(SCORED))
+    most = scoring.FOR_SCORING if grouped and not given.quadratic else scoring.PASSES
+    return scoring.repeated(one_pass, (family, even, eta), most)
+
+
+def _without_levels(
+    family: Family, rows: Assignment, axes: tuple[Axis, ...], slices: tuple[Slices, ...]
+) -> tuple[Assignment, Adjusted, tuple[Array, Array]]:
+    """Groups that lie nearly at one x keep their levels, and weigh less. It says whether so, and their df."""
+    blank = levels.without_levels(slices, tuple(axis.period is not None for axis in axes))
+    (levelled, adjusted), sample = levels.adjusted(rows, blank, family), rows.sample
+    weight = levelled.sample.weight
+    sizes, nested = rows.by_group(weight), ~levels.stretch_along_x(rows, list(sample.x.high.T))
+    units = levelled.sample._replace(y=sample.y, weight=weight / (1 + adjusted.sharing * sizes[sample.group]))
+    kept = units, adjusted._replace(levels=blank, spent=0 * adjusted.spent)
+    sample, adjusted = jax.tree.map(functools.partial(jnp.where, nested), kept, (levelled.sample, adjusted))
+    return rows._replace(sample=sample), adjusted, (nested, jnp.sign(sizes).sum() - len(axes) - 1)
+
+
+def _judged(
+    shape: Scattered, weight_variance: Any, adjusted: Adjusted, as_units: Any
+) -> tuple[Scattered, Description, Additive, tuple]:
+    """The `shape` with its weights, from evenly spaced rows. Then their noise, and them with their fit."""
+    family, scored = shape.model.family, shape.sample.thinned(SCORED)
+    size, dtype = len(scored.y), scored.y.dtype
     alone = Assignment(
-        scored._replace(scatter=jnp.zeros_like(scored.y)), jnp.arange(size), None, rows.weight_variance
+        scored._replace(scatter=jnp.zeros_like(scored.y)), jnp.arange(size), None, weight_variance
     )
+    fits, bandwidth = _fit_lines(shape.model, shape.sample, shape.narrowest, scored.x.high)
+    overall = prior.overall(shape.model, shape.sample).dispersion
+    noise = dispersion.estimate(
+        family, alone.sample, overall, (fits.eta, fits.influence, jnp.ones(len(fits.eta), bool))
+    )
+    if as_units is not None:  # single rows cannot show how whole groups scatter
+        value = jnp.maximum(adjusted.dispersion, family.dispersion_rule.chosen(0 * overall))
+        known = dispersion.Dispersion(value, as_units[1], 0 * noise.pearson, 0 * noise.expected, noise.pilot)
+        noise = jax.tree.map(functools.partial(jnp.where, as_units[0]), known, noise)
+    following = shape.noise.refitted(scored, shape.axes, noise, overall)
+    if weight_variance is not None:
+        noise = sharing.with_sandwich(family, alone, alone.sample, noise)
+    value = noise.value / jnp.where(jnp.isfinite(noise.freedom), 1 - adjusted.spent, 1)
+    half_deviance, leverage = (
+        each.sum(1) for each in weights.losses(family, scored, fits.eta, fits.influence, value)
+    )
+    penalties = np.array([[TUNED.whole_penalty], [TUNED.whole_penalty / 2]], dtype)
+    shares = jax.nn.softmax(-TUNED.fixed_temper * (half_deviance[None] + penalties * leverage[None]), 1)
 
-    def judge(family: Family, _: None) -> tuple[Family, tuple]:
-        current = model._replace(family=family)
-        fits, bandwidth = _fit_lines(current, sample, narrowest, scored.x.high)
-        overall, at_rows = (
-            prior.overall(current, sample),
-            (fits.eta, fits.influence, jnp.ones(len(fits.eta), bool)),
-        )
-        noise = dispersion.estimate(family, alone.sample, overall.dispersion, at_rows, grouped=alone)
-        if rows.weight_variance is not None:
-            noise = sharing.with_sandwich(family, alone, alone.sample, noise)
-        value = noise.value / (1 - adjusted.spent)
-        half_deviance, leverage = (
-            each.sum(1) for each in weights.losses(family, scored, *at_rows[:2], value)
-        )
-        penalties = np.array([[TUNED.whole_penalty], [TUNED.whole_penalty / 2]], dtype)
-        shares = jax.nn.softmax(-TUNED.fixed_temper * (half_deviance[None] + penalties * leverage[None]), 1)
-
-        logs, freedom = jnp.log(jnp.minimum(bandwidth, 3)).mean(1), jnp.sum(shares[0] * leverage)
-        typical, finer = jnp.exp(jnp.sum(shares[:, :, None] * logs[None], 1))
-        stride = jnp.maximum(jnp.count_nonzero(sample.weight).astype(dtype) / size, 1)
-        variance, speed = (
-            value * dispersion.student_factor(noise.freedom),
-            LINE_SPEED * jnp.maximum(1 / finer, 1),
-        )
-        texture = Texture(variance, adjusted.sharing * value, speed, adjusted.levels)
-        shape = Scattered(current, sample, axes, narrowest, shares, overall.unit, texture)
-        result = family, shape, Description(typical, stride * freedom, value)
-        if model.family.unknown:
-            family = scoring.with_estimate(family, scored, jnp.sum(shares[0][:, None] * fits.eta, 0), freedom)
-        return family, result
-
-    passes = lax.scan(judge, scoring.start(model, scored)[0], length=PASSES if model.family.unknown else 1)[1]
-    return jax.tree.map(lambda each: each[-1], passes)
+    logs, freedom = jnp.log(jnp.minimum(bandwidth, 3)).mean(1), jnp.sum(shares[0] * leverage)
+    typical, finer = jnp.exp(jnp.sum(shares[:, :, None] * logs[None], 1))
+    stride = jnp.maximum(jnp.count_nonzero(shape.sample.weight).astype(dtype) / size, 1)
+    variance, speed = value * dispersion.student_factor(noise.freedom), LINE_SPEED * jnp.maximum(1 / finer, 1)
+    shape = shape._replace(
+        shares=shares, texture=Texture(variance, adjusted.sharing * value, speed, adjusted.levels)
+    )
+    as_given = scored._replace(weight=scored.weight * shape.noise.at(scored.x.high.T, shape.axes))
+    at_scored = as_given, jnp.sum(shares[0][:, None] * fits.eta, 0), freedom
+    return shape, Description(typical, stride * freedom, value), following, at_scored
 
 
 def _fit_lines(model: Model, sample: Sample, narrowest: Array, t: Array) -> tuple[Polynomial, Array]:

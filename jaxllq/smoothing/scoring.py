@@ -3,17 +3,21 @@
 Each pass turns the rows into working responses about the last fit. Those are Gaussian, and so can be pooled.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxllq.families import Family
+from jaxllq.families import Family, Gaussian, KnownVariance
 from jaxllq.families.estimation import estimated
 from jaxllq.smoothing.candidates import Candidates
-from jaxllq.solver import prior
+from jaxllq.solver import prior, schedule
 from jaxllq.solver.problem import Model, Sample
 
+PASSES, FOR_SCORING = 4, 7  # the most; working responses need more, as their steps are limited
 LONGEST_STEP = 1.5  # in a log rate or log odds, beyond which the linearisation is poor
 NEAR_NORMAL = 0.25  # the most variance at which a candidate for such an eta is judged well by least squares
 RUNNING = 7  # rows in the median from which a robust fit starts
@@ -27,6 +31,13 @@ def linearised(family: Family, rows: Sample, eta: Array) -> Sample:
     curvature = jax.vmap(family.derivatives)(rows.with_offset(eta), rows.y)[1]
     share = jnp.clip(jnp.sum(rows.weight * curvature) / linear.weight.sum(), 0.1, 2)
     return linear._replace(y=eta + (linear.y - eta) / share, weight=share * linear.weight)
+
+
+def working_family(given: Family, family: Family) -> Family:
+    """That of the working responses, where `family` is the `given` one with any estimate."""
+    return (
+        KnownVariance() if family.knows_variance and not (given.unknown and given.is_robust) else Gaussian()
+    )
 
 
 def as_working(family: Family, fits: Candidates, dispersion: Array) -> Candidates:
@@ -72,3 +83,14 @@ def start(model: Model, rows: Sample) -> tuple[Family, Array]:
 
 def with_estimate(family: Family, rows: Sample, eta: Array, freedom: Array) -> Family:
     return estimated(family, rows.with_offset(eta), rows.y, rows.weight, freedom)
+
+
+def repeated(step: Callable[[Any], tuple[Any, Any, Array]], state: Any, most: int) -> Any:
+    """The last result of `step`, which gives the next state, a result and whether another could differ."""
+    step = jax.jit(step)  # traced once
+    blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(step, state)[1])
+
+    def maybe(carry: tuple, _: None) -> tuple[tuple, None]:
+        return lax.cond(schedule.in_any_lane(carry[2]), lambda: step(carry[0]), lambda: carry), None
+
+    return lax.scan(maybe, (state, blank, jnp.array(True)), length=most)[0][1]

@@ -33,6 +33,11 @@ def sizes_vary(family: Family, rows: Sample) -> Any:
     return xp.max(sizes) > 1.001 * xp.min(keep(present, sizes, np.inf))
 
 
+def mixes(family: Family) -> bool:
+    """Whether random levels would give its rows another shape, and not only a larger variance."""
+    return type(family).mixed is not Family.mixed
+
+
 def growth(family: Family, rows: Assignment, eta: Array, sharing: Array) -> Array:
     """1 + λ V at each row's `eta`, where V is the information of its group, or else its own."""
     sample = rows.sample

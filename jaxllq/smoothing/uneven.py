@@ -5,6 +5,7 @@ little. Its curve is an average of kernel means, which is used only if it clearl
 """
 
 import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,62 +13,77 @@ import numpy as np
 from jax import Array
 
 from jaxllq.binning import cell_sums
+from jaxllq.smoothing.axis import Axis
 from jaxllq.smoothing.cells import Cells
+from jaxllq.smoothing.constants import TUNED
 from jaxllq.smoothing.dispersion import Dispersion
+from jaxllq.solver.problem import Sample
 
 BINS = {1: 48, 2: 10, 3: 5}  # along each covariate: a variance needs far more rows than a mean does
 WIDTHS = 0.24 / 2 ** np.arange(5)  # of the Gaussian kernels, as shares of each axis
 ROOT_VARIANCE = 0.3  # of the cube root of χ² on one degree of freedom, over its squared mean
-PENALTY = 1.5  # for each degree of freedom, which is between AIC's and BIC's
 TWICING = 2 - 0.5**0.5  # the factor by which it raises the degrees of freedom of a Gaussian kernel
 STRETCH = 0.25  # a bandwidth grows as this power of the variance, as does that of a spline (Silverman 1984)
-CLEAR = 2.0, 4.0  # the gains in log-likelihood between which the curve comes to be believed
+CLEAR = 2.0, 4.0  # gains in log-likelihood between which the curve comes to be believed: odds of 7 and 55
 QUIETEST = 0.07  # the least cube root over its mean: weights further apart would swamp float32 in one window
 ROUNDING = 1e-7  # of the variance about a constant, below which the residuals are not noise
 
 
 def variance_curve(
-    cells: Cells, noise: Dispersion, applied: Array, overall_dispersion: Array
+    places: list[Array],
+    cyclic: tuple[bool, ...],
+    noise: Dispersion,
+    applied: Array,
+    overall: Array,
+    penalty: Any,
 ) -> tuple[Array, Array]:
     """The logarithm of the variance in each bin, up to a constant, and whether it varies at all.
 
-    `applied` is the variance by which each cell's weight has been divided already.
+    Args:
+        places: Of the cells, along each covariate.
+        cyclic: For each covariate.
+        noise: Of the cells.
+        applied: The variance by which each cell's weight has been divided already.
+        overall: Their dispersion about a constant.
+        penalty: For each degree of freedom.
     """
-    covariates, count, dtype = len(cells.axes), BINS[len(cells.axes)], applied.dtype
+    covariates, count, dtype = len(cyclic), BINS[len(cyclic)], applied.dtype
     freedom, known = noise.expected, noise.expected > 1e-3
     square = jnp.where(known, noise.pearson, 0) / jnp.where(known, freedom, 1) * (applied / noise.value)
     root = jnp.cbrt(square + 1e-12) / jnp.maximum(1 - 2 / (9 * jnp.maximum(freedom, 1)), 0.8)
-    along = [
-        (each.place[i] * count).astype(jnp.int32) for each, i in zip(cells.slices, cells.index, strict=True)
-    ]
+    along = [(place * count).astype(jnp.int32) for place in places]
     add = cell_sums(jnp.ravel_multi_index(along, [count] * covariates, "clip"), count**covariates)
     weight, total = add(freedom), add(freedom * root)
 
-    overall = (total.sum() + 1e-10) / (weight.sum() + 1e-10)
-    kernels = _kernels(cells.cyclic).astype(dtype)
+    mean = (total.sum() + 1e-10) / (weight.sum() + 1e-10)
+    kernels = _kernels(cyclic).astype(dtype)
     sums = jnp.matmul(kernels, jnp.stack([weight, total], 1), precision="highest")
     size = sums[..., 0] + 1e-3
-    relative = jnp.maximum((sums[..., 1] / overall + 1e-3) / size, QUIETEST)
+    relative = jnp.maximum((sums[..., 1] / mean + 1e-3) / size, QUIETEST)
     # Smoothing what is left over once more (Tukey's twicing) lessens the bias at a peak or at an end.
-    rest = jnp.einsum("kij,kj->ki", kernels, (total / overall)[None] / relative, precision="highest")
+    rest = jnp.einsum("kij,kj->ki", kernels, (total / mean)[None] / relative, precision="highest")
     relative = jnp.maximum(relative * (rest + 1e-3) / size, QUIETEST)
     # The log-likelihood of gamma variates, less that of a constant.
-    each = (total / overall)[None] * (1 - 1 / relative) - weight[None] * jnp.log(relative)
-    gain = jnp.sum(each / ROOT_VARIANCE - PENALTY * TWICING * weight[None] / size, 1) + PENALTY
+    each = (total / mean)[None] * (1 - 1 / relative) - weight[None] * jnp.log(relative)
+    gain = jnp.sum(each / ROOT_VARIANCE - penalty * TWICING * weight[None] / size, 1) + penalty
     trust = jnp.clip((gain.max() - CLEAR[0]) / (CLEAR[1] - CLEAR[0]), 0, 1)
-    trust = jnp.where(jnp.isfinite(noise.freedom) & (noise.value > ROUNDING * overall_dispersion), trust, 0)
+    trust = jnp.where(jnp.isfinite(noise.freedom) & (noise.value > ROUNDING * overall), trust, 0)
     return 3 * trust * jnp.sum(jax.nn.softmax(gain / 2)[:, None] * jnp.log(relative), 0), trust > 0
+
+
+def between_bins(table: Array, place: Array, cyclic: bool) -> Array:
+    """Linear interpolation along the first axis."""
+    count = len(table)
+    place = place * count - 0.5 if cyclic else jnp.clip(place * count - 0.5, 0, count - 1)
+    left, along = jnp.floor(place).astype(jnp.int32), jnp.expand_dims(place % 1, range(1, table.ndim))
+    return (1 - along) * table[left % count] + along * table[(left + 1) % count]
 
 
 def at_nodes(cells: Cells, log_variance: Array) -> Array:
     """The variance at each node, interpolated between the bins, with a mean of 1 over the rows."""
-    count = BINS[len(cells.axes)]
-    table = log_variance.reshape([count] * len(cells.axes))
+    table = log_variance.reshape([BINS[len(cells.axes)]] * len(cells.axes))
     for slices, cyclic in zip(cells.slices, cells.cyclic, strict=True):
-        place = slices.place * count - 0.5
-        place = place if cyclic else jnp.clip(place, 0, count - 1)
-        left, along = jnp.floor(place).astype(jnp.int32), jnp.expand_dims(place % 1, range(1, table.ndim))
-        table = jnp.moveaxis((1 - along) * table[left % count] + along * table[(left + 1) % count], 0, -1)
+        table = jnp.moveaxis(between_bins(table, slices.place, cyclic), 0, -1)
     variance, rows = jnp.exp(table.ravel()), cells.sample.frequency
     return variance * (rows.sum() / jnp.sum(rows * cells.at_cells(variance)))
 
@@ -85,6 +101,33 @@ def stretched(cells: Cells, variance: Array) -> Cells:
         place = jnp.clip(each.place + jnp.pad(moved, (1, 0)), 0, 1)
         slices.append(each._replace(place=jnp.where(variance.max() > variance.min(), place, each.place)))
     return cells._replace(slices=tuple(slices))
+
+
+class Additive(NamedTuple):
+    """For many covariates: a relative variance whose logarithm is a sum of curves along them."""
+
+    knots: Array  # as in `Levels`
+    logs: Array  # (d, bins)
+
+    def places(self, t: Array, axes: tuple[Axis, ...]) -> list[Array]:
+        each = zip(t, self.knots, axes, strict=True)
+        return [jnp.interp(at, *knots) if axis.period is None else at % 1 for at, knots, axis in each]
+
+    def at(self, t: Array, axes: tuple[Axis, ...]) -> Array:
+        cyclic = [axis.period is not None for axis in axes]
+        return jnp.exp(jnp.stack([*map(between_bins, self.logs, self.places(t, axes), cyclic)]).sum(0))
+
+    def refitted(self, rows: Sample, axes: tuple[Axis, ...], noise: Dispersion, overall: Array) -> "Additive":
+        """Each covariate explains what those before it left. The mean over the `rows` is 1."""
+        t, logs = rows.x.high.T, []
+        left = self.at(t, axes)
+        for place, axis in zip(self.places(t, axes), axes, strict=True):
+            cyclic = axis.period is not None
+            logs.append(variance_curve([place], (cyclic,), noise, left, overall, TUNED.noise_penalty)[0])
+            left /= jnp.exp(between_bins(logs[-1], place, cyclic))
+        found = self._replace(logs=jnp.stack(logs))
+        mean = jnp.average(found.at(t, axes), weights=rows.frequency)
+        return self._replace(logs=found.logs - jnp.where(found.logs.any(), jnp.log(mean), 0) / len(t))
 
 
 @functools.cache
