@@ -10,19 +10,19 @@ import jax
 import numpy as np
 
 from experiments.measure import header, row
-from experiments.tuning.scores import GROUPS, batch, scores
+from experiments.tuning.scores import GROUPS, batch, interval_cost, scores
 from jaxllq.smoothing.constants import TUNED
 
-SEED, BATCHES, NEVER = 1, 12, 100.0
+SEED, BATCHES, NEVER = 1, 50, 100.0
 WITHOUT = {
     "nothing": {},
     "the shrunken line": {"past_shrunken": NEVER},
     "the line": {"past_line": NEVER},
-    "further ridges": dict.fromkeys(["line_ridge", "slope_ridge", "curvature_ridge"], 0),
+    "further ridges": dict.fromkeys(["slope_ridge", "curvature_ridge"], 0),
     "ridges that vary": {"ridge_fading": 0, "ridge_per_level": 0, "ridge_per_signal": 0},
     "the gain nearby": {"near_weight": 0},
-    "weights that are the same everywhere": {"fixed_odds": -1e9},
-    "weights that vary": {"fixed_odds": 1e9},
+    "weights that are the same everywhere": {"fixed_optimism": -1e9},
+    "weights that vary": {"fixed_optimism": 1e9},
     "the variance in the odds": {"variance_weight": 0},
     "the trend beyond the data": {"carry": 1e-6},
     "constants for tables": {
@@ -35,6 +35,7 @@ WITHOUT = {
     "the penalty for surfaces": {"surface_penalty": 1},
     "undersmoothing": {"undersmoothing": 0},
     "the step to one finer surface": {"surface_finer": 0},
+    "the step from a plane": {"surface_curved": 0},
     "the shift of the interval": {"bias_shift": 0},
     "intervals on a power scale": {"power_towards": 0, "power_away": 0},
     "the spread of the candidates": {"between_variance": 0},
@@ -46,23 +47,23 @@ def scored(constants, group, cases):
     return jax.lax.map(functools.partial(scores, constants, group), cases)
 
 
+def percent(logs):
+    return f"{100 * logs.mean():+.1f} ± {100 * logs.std() / len(logs) ** 0.5:.1f}"
+
+
 if __name__ == "__main__":
     problems = [
         (group, batch(np.random.default_rng([SEED, step, index]), group))
         for index, group in enumerate(GROUPS)
-        for step in range(BATCHES)
+        for step in range(BATCHES * (1 if group.kind == "curves" else 4))
     ]
-    header("without", "problems", "squared error", "in the worst", "width", "share missed")
+    header("without", "problems", "squared error", "in the worst", "cost of the interval", "share missed")
     results = {}
     for name, changes in WITHOUT.items():
         constants = jax.tree.map(np.float32, TUNED._replace(**changes))
         results[name] = np.concatenate([scored(constants, *problem) for problem in problems])
         changed = np.any(results[name] != results["nothing"], 1) | (not changes)
-        (error, width, missed), whole = results[name][changed].T, results["nothing"][changed].T
-        ratios = np.exp([np.mean(error - whole[0]), np.max(error - whole[0]), np.mean(width - whole[1])])
-        row(
-            name,
-            changed.sum(),
-            *(f"{ratio:.3f}" for ratio in ratios),
-            f"{whole[2].mean():.1%} to {missed.mean():.1%}",
-        )
+        without, whole = results[name][changed].T, results["nothing"][changed].T
+        error, cost = without[0] - whole[0], interval_cost(*without[1:]) - interval_cost(*whole[1:])
+        missed = f"{whole[2].mean():.1%} to {without[2].mean():.1%}"
+        row(name, f"{changed.sum():,}", percent(error), f"{np.exp(error.max()):.2f}", percent(cost), missed)

@@ -136,6 +136,28 @@ def draw(rng, family, sizes, replicates):
     return Case(samples, at, np.interp(at, FINE, mean))
 
 
+def uneven(rng, sizes, replicates):
+    """Measurements whose standard deviation is even in half of the problems, and otherwise a gentle curve."""
+    n, spread = int(log_uniform(rng, *sizes)), rng.uniform(0, 0.8) * (rng.uniform() < 0.5)
+    curve = standardised(detailed(rng, n) if rng.uniform() < 0.3 else gentle(rng))
+    sd = log_uniform(rng, 0.1, 2) * np.exp(spread * np.clip(standardised(gentle(rng)), -2.5, 2.5))
+    xs, at = rng.uniform(size=(replicates, n)), np.linspace(0.01, 0.99, POINTS)
+    samples = [{"x": x, "y": rng.normal(*(np.interp(x, FINE, each) for each in (curve, sd)))} for x in xs]
+    return Case(samples, at, np.interp(at, FINE, curve))
+
+
+def differentiable(rng, family, sizes, replicates):
+    """The truth is the slope and the curvature of a gentle mean, or of one with a few waves."""
+    n, at = int(log_uniform(rng, *sizes)), np.linspace(0.03, 0.97, POINTS)
+    curve = gentle(rng) if rng.uniform() < 0.7 else waves(rng, log_uniform(rng, 8, 25))
+    mean, noisy = response(rng, family, standardised(curve), n)
+    samples = [{"x": x} | noisy(np.interp(x, FINE, mean)) for x in rng.uniform(size=(replicates, n))]
+    slope = np.gradient(mean, FINE)
+    return Case(
+        samples, at, np.array([np.interp(at, FINE, each) for each in (slope, np.gradient(slope, FINE))])
+    )
+
+
 def table(rng, sizes, replicates):
     """Several sparse tables from one random density: a mixture of normals, a beta, a decay or a log wave."""
     kind, cells = rng.choice(4, p=[0.45, 0.2, 0.15, 0.2]), int(log_uniform(rng, *sizes))

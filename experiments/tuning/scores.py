@@ -45,23 +45,37 @@ GROUPS = [
 ]
 
 
+def cells_of(group, rows):
+    options = {"trials": rows.get("trials"), "weights": None}
+    sample = read_sample(rows["x"], rows["y"], FAMILIES[group.family], np.dtype("float32"), **options)[0]
+    padded = jax.tree.map(lambda column: pad(column, group.sizes[1], absent=True), sample)
+    return into_cells(padded, Options())[0]._replace(neighbours=None)
+
+
+def stack(trees):
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def interval_cost(log_width, missed):
+    """The cost of missing grows faster in a problem that misses often."""
+    return log_width + 1.2 * missed + 29 * missed**2
+
+
 def batch(rng, group):
     """The cells of each replicate of each case, with the points and the truth."""
-
-    def cells(rows):
-        options = {"trials": rows.get("trials"), "weights": None}
-        sample = read_sample(rows["x"], rows["y"], FAMILIES[group.family], np.dtype("float32"), **options)[0]
-        padded = jax.tree.map(lambda column: pad(column, group.sizes[1], absent=True), sample)
-        return into_cells(padded, Options())[0]._replace(neighbours=None)
-
-    def stack(trees):
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
     draw = generator.surface if group.kind == "surfaces" else generator.draw
     draw = generator.table if group.kind == "tables" else functools.partial(draw, family=group.family)
     cases = [draw(rng, sizes=group.sizes, replicates=group.replicates) for _ in range(group.cases)]
     return stack(
-        [(stack([*map(cells, case.samples)]), np.float32(case.at), np.float32(case.truth)) for case in cases]
+        [
+            (
+                stack([cells_of(group, rows) for rows in case.samples]),
+                np.float32(case.at),
+                np.float32(case.truth),
+            )
+            for case in cases
+        ]
     )
 
 

@@ -1,7 +1,7 @@
 """Fit the constants of `smooth`, and write them into the package: python -m experiments.tuning.tune
 
 The constants of the estimate minimise the mean log squared error on fresh random problems. Those of the
-interval minimise its log width plus a cost of missing, which grows faster in a problem that misses often.
+interval minimise its log width plus a cost of missing. The few that gradients do not reach are then searched.
 """
 
 import functools
@@ -14,14 +14,14 @@ import numpy as np
 import optax
 from tqdm import trange
 
-from experiments.tuning.scores import GROUPS, batch, scores
+from experiments.tuning import search
+from experiments.tuning.scores import GROUPS, batch, interval_cost, scores
 from jaxllq.smoothing.constants import STORED, Constants
 
 SEED, STEPS, RATE = 0, 600, 0.03
 POSITIVE = {  # where each starts; these are fitted as logarithms
     "strength": 1.5,
     "shrunken_ridge": 4,
-    "line_ridge": 0.1,
     "slope_ridge": 0.5,
     "curvature_ridge": 0.25,
     "penalty": 2.5,
@@ -79,7 +79,7 @@ def gradient(free, group, cases):
             error, width, missed = scores(
                 constants([*map(choose, OF_INTERVAL, interval, estimate)]), group, case
             )
-            return error, (group.kind != "tables") * (width + 1.2 * missed + 29 * missed**2)
+            return error, (group.kind != "tables") * interval_cost(width, missed)
 
         _, back = jax.vjp(losses, free, free)
         parts = back((1.0, 0.0))[0], back((0.0, 1.0))[1]
@@ -108,7 +108,8 @@ def tune():
                 sum(threads.map(functools.partial(part, step, free), range(len(GROUPS)))), state
             )
             free = optax.apply_updates(free, update)
-    return {name: float(f"{value:.3g}") for name, value in constants(free)._asdict().items()}
+    found = search.searched(jax.tree.map(lambda value: float(f"{value:.3g}"), constants(free)))
+    return found._asdict()
 
 
 if __name__ == "__main__":

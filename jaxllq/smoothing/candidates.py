@@ -183,7 +183,7 @@ def _ridges(
     by_order = {
         CONSTANT: (0, HELD, HELD),
         SHRUNKEN: (0, c.shrunken_ridge, HELD),
-        LINE: (0, events * c.line_ridge, HELD),
+        LINE: (0, 0, HELD),
         LOCAL: (0, events * c.slope_ridge, events * c.curvature_ridge),
     }
     table = jnp.array([by_order[each] for each in sorted(by_order)], dtype)

@@ -13,7 +13,6 @@ class Constants(NamedTuple):
     # The prior of a candidate for counts, and its further ridges.
     strength: Any
     shrunken_ridge: Any
-    line_ridge: Any
     slope_ridge: Any
     curvature_ridge: Any
     ridge_fading: Any
@@ -32,7 +31,6 @@ class Constants(NamedTuple):
     # The share of weights that are the same everywhere.
     fixed_temper: Any
     fixed_prior: Any
-    fixed_odds: Any
     fixed_weight: Any
     fixed_optimism: Any
     # Intervals.
@@ -59,6 +57,9 @@ class Constants(NamedTuple):
     surface_penalty: Any
     # The cost of a degree of freedom in a variance that changes along x.
     noise_penalty: Any
+    # Derivatives: the arc length of a finite difference, and a factor in a second one's variance.
+    difference_step: Any
+    curvature_variance: Any
 
     @property
     def beyond(self) -> tuple[Any, Any, Any]:

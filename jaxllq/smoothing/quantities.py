@@ -14,14 +14,12 @@ from jax import Array, lax
 
 from jaxllq.families import Family
 from jaxllq.smoothing.averaging import LEAST_SIDE
+from jaxllq.smoothing.constants import TUNED, Constants
 from jaxllq.smoothing.grid import Grid
 from jaxllq.smoothing.shapes import Shape
-from jaxllq.smoothing.texture import WAVINESS, decorrelation
+from jaxllq.smoothing.texture import decorrelation
 
-# The arc length of a finite difference. A fifth of a bandwidth spans the ripples of the weights, and adds
-# little bias to any wave that the window can follow.
-STEP = WAVINESS / 5
-STEPS = 1e-4, 0.1  # its limits in t, and
+STEPS = 1e-4, 0.1  # the limits of a finite difference in t, and
 PROBE = 0.02  # the distance over which the arc is first measured
 
 
@@ -80,7 +78,9 @@ def contrast(shape: Shape, t: Array, reference: Array) -> Combination:
     return _weighted(shape, None, both, jnp.stack([jnp.ones_like(t[0]), -jnp.ones_like(t[0])]), arcs)
 
 
-def derivative(shape: Shape, family: Family | None, t: Array, order: int) -> Combination:
+def derivative(
+    shape: Shape, family: Family | None, t: Array, order: int, c: Constants = TUNED
+) -> Combination:
     """Per unit of x. The results are (m, d, …), with an axis of covariates for each order."""
     covariates, (low, high) = len(t), shape.box
     alone = np.eye(covariates, dtype=t.dtype)[:, :, None]
@@ -97,7 +97,7 @@ def derivative(shape: Shape, family: Family | None, t: Array, order: int) -> Com
         return lax.stop_gradient(jnp.stack([*map(along, range(covariates))]))
 
     def step_at(speeds: Array) -> Array:
-        return jnp.clip(STEP / (speeds + 1e-3), *STEPS)
+        return jnp.clip(c.difference_step / (speeds + 1e-3), *STEPS)
 
     speeds = speed(step_at(speed(jnp.full_like(t, PROBE))))
     steps = step_at(speeds)
@@ -125,6 +125,8 @@ def derivative(shape: Shape, family: Family | None, t: Array, order: int) -> Com
 
     stencils = zip(*map(stencil, itertools.product(range(covariates), repeat=order)), strict=True)
     sums = lax.map(of_stencil, tuple(map(jnp.stack, stencils)))
+    if order > 1:  # weights that vary along x add ripples, which a curvature magnifies
+        sums = sums._replace(se=sums.se * c.curvature_variance**0.5)
     return jax.tree.map(lambda each: each.T.reshape(-1, *[covariates] * order), sums)
 
 

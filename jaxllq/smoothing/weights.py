@@ -64,7 +64,7 @@ def weigh(
 
     freedom = [jnp.sum(each[0] * evidence.leverage) for each in (varying, fixed)]
     gain = jnp.sum(fixed[0] * loss) - varying_loss - c.fixed_optimism * freedom[0]
-    share = jax.nn.sigmoid(c.fixed_odds - c.fixed_weight * gain)
+    share = jax.nn.sigmoid(-c.fixed_weight * gain)
     # Far from the rows, only the varying weights can fall back on a wider candidate.
     share *= jnp.sum(fixed[0] * jnp.exp(-unsound), 0, keepdims=True)
     weights, undersmoothed = (share * a + (1 - share) * b for a, b in zip(fixed, varying, strict=True))
