@@ -91,6 +91,25 @@ def test_a_prediction_is_for_a_new_group(name):
     assert 0.93 < np.mean(inside) < 0.97
 
 
+@pytest.mark.slow
+def test_a_robust_prediction_is_for_a_new_litter():
+    rng, litter = np.random.default_rng(0), np.repeat(np.arange(50), 8)
+    ys = np.sin(litter / 8) + rng.normal(0, 0.4, (20, 50))[:, litter] + 0.25 * rng.standard_t(4, (20, 400))
+    ends = [smooth(litter, y, groups=litter, family="student").prediction_interval(litter) for y in ys]
+    (low, high), new = np.swapaxes(ends, 0, 1), np.roll(ys, 1, 0)
+    assert 0.93 < np.mean((low <= new) & (new <= high)) < 0.97
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("nested", [False, True])
+def test_groups_of_counts_in_many_covariates(nested):
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(50), 4)
+    x, level = rng.uniform(size=(200, 4))[group if nested else slice(None)], rng.normal(0, 0.5, 50)
+    curve = smooth(x, rng.poisson(np.exp(3 + x[:, 0] + level[group])), groups=group, family="poisson")
+    assert curve.dispersion < 2  # it would be about 10 if the levels were taken for noise
+    assert 0.7 < curve(np.full(4, 0.5)).se / (0.5 / np.sqrt(50)) < 2.5
+
+
 def test_levels_far_beyond_the_noise():
     rng, groups = np.random.default_rng(1), np.arange(300) % 10
     x, levels = rng.uniform(size=300), rng.normal(0, 100, 10)

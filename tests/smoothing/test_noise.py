@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
+from experiments.benchmarks.noise_cases import rate, samples
 from jaxllq import cv_score, fit, smooth
 from jaxllq.families import NegativeBinomial, Student
 
@@ -169,6 +170,23 @@ def test_a_scale_is_estimated_in_many_covariates():
     curve = smooth(x, x.sum(1) + 0.1 * rng.standard_t(4, 200) + 100 * (x[:, 0] == x[0, 0]), family="student")
     assert_allclose(curve.family.scale, 0.1, rtol=0.25)
     assert_allclose(curve.derivative(np.full((1, 4), 0.5)).estimate, 1, atol=0.2)
+
+
+@pytest.mark.slow
+def test_uneven_noise_in_many_covariates():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(200, 4))
+    curve = smooth(x, rng.normal(x[:, 0], 0.1 + x[:, 2]), family="gaussian")
+    low, high = curve.prediction_interval([[0.5, 0.5, 0.15, 0.5], [0.5, 0.5, 0.85, 0.5]])
+    assert_allclose(high - low, [3.92 * 0.25, 3.92 * 0.95], rtol=0.3)
+
+
+def test_skewed_counts_of_one_exposure_are_not_taken_for_spikes():
+    def errors(family):
+        fitted = [smooth(**rows, family=family) for rows in samples("shape 1, as Poisson", 40)]
+        return np.mean([(curve(AT).mean - rate(AT)) ** 2 for curve in fitted])
+
+    assert errors("poisson") < 1.25 * errors("negative_binomial")
 
 
 def test_refusals():

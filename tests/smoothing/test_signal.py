@@ -195,6 +195,18 @@ def test_detail_finer_than_the_cells_is_a_misfit(design):
     assert covered.mean() > 0.9 and "MISFIT" in curve.summary()
 
 
+def test_waves_of_a_few_cells_are_signal():
+    error, covered, curve = judged(lambda x: np.sin(2500 * x), uniform(10**5), 0.3)
+    assert error < 0.08 and covered.mean() > 0.9 and curve.dispersion < 0.25
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("frequency", [120, 170, 200])
+def test_waves_near_the_cells_of_a_surface_are_covered(frequency):
+    at = np.random.default_rng(9).uniform(0.02, 0.98, (500, 2))
+    assert judged(lambda x: np.sin(frequency * x[:, 1]), uniform(200_000, 2), 0.3, at)[1].mean() > 0.9
+
+
 @pytest.mark.slow
 def test_detail_finer_than_a_surface_is_a_misfit():
     at = np.random.default_rng(9).uniform(0.02, 0.98, (500, 2))
