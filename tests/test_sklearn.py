@@ -68,6 +68,16 @@ def test_an_interaction_among_many_rows_and_columns():
     assert np.abs(model.predict_proba(new)[:, 1] - truth(new)).mean() < 0.025
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["student", "negative_binomial"])
+def test_a_shape_or_a_scale_is_estimated(family):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(200, 4))
+    mean = np.exp(2 + np.sin(6 * X[:, 0]) + X[:, 1])
+    y = mean + rng.standard_cauchy(200) if family == "student" else rng.poisson(rng.gamma(10, mean / 10))
+    assert LocalLikelihoodRegressor(family).fit(X, y).score(X, mean) > 0.9
+
+
 def test_relative_weights_have_no_scale():
     rng, x, new = draw(1)
     y, weights = rng.uniform(size=200) < x[:, 0], rng.uniform(0.5, 2, 200)

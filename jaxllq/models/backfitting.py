@@ -10,7 +10,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from jaxllq.families import Family
-from jaxllq.inputs.padding import call_at_points
+from jaxllq.families.estimation import estimated
+from jaxllq.inputs.padding import call_at_points, pad, padded_length
 from jaxllq.models.screening import Screen
 from jaxllq.models.terms import Smoother, Term, Training, tabulated
 
@@ -66,7 +67,7 @@ def fit_additive(smoother: Smoother, rows: Training, most: int) -> Additive:
         eta = local + linear.predict(rows.x)
 
     while len(terms) < MOST_TERMS:
-        score, information = _derivatives(family, eta, rows.y)
+        score, information = _derivatives(family, eta, rows)
         # The sandwich keeps uneven noise from passing for a curve, and the information does so for the
         # small residuals of one sign that are left under separation.
         variances = rows.weight * np.array([score**2, information] if family.event_ends else [score**2])
@@ -97,22 +98,31 @@ def _ridge(family: Family, rows: Training, offset: np.ndarray, eta: np.ndarray) 
     scaler = StandardScaler()
     x = scaler.fit_transform(rows.x, sample_weight=rows.weight)
     for _ in range(25):
-        score, information = _derivatives(family, eta, rows.y)
+        score, information = _derivatives(family, eta, rows)
         if family.link.name != "identity":  # no row asks for a long step, and the solution is the same
             information = np.maximum(information, np.maximum(abs(score) / 3, 1e-9 * information.max()))
         weight = rows.weight * information
         # Under separation only a least penalty keeps the coefficients finite.
         penalties = _PENALTIES * weight.sum() + (0.1 if family.event_ends else 0)
         ridge = RidgeCV(penalties).fit(x, eta - offset + score / information, weight)
+        precision = information if family.is_robust else 1  # eta is then in the unit of y
         before, eta = eta, offset + ridge.predict(x)
-        if family.link.name == "identity" or np.average((eta - before) ** 2, weights=weight) < 1e-4:
+        if family.quadratic or np.average((eta - before) ** 2 * precision, weights=weight) < 1e-4:
             break
     return make_pipeline(scaler, ridge)
 
 
-def _derivatives(family: Family, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Each row's score and information."""
-    return np.array(call_at_points(_row_derivatives, family, None, (eta, y), eta.shape), float)
+def _derivatives(family: Family, eta: np.ndarray, rows: Training) -> np.ndarray:
+    """Each row's score and information, at any shape or scale that the residuals show."""
+    if family.unknown:
+        length = padded_length(len(eta))
+        family = _estimated(
+            family, pad(eta, length), pad(rows.y, length), pad(rows.weight, length, absent=True), 1.0
+        )
+    return np.array(call_at_points(_row_derivatives, family, None, (eta, rows.y), eta.shape), float)
+
+
+_estimated = jax.jit(estimated)
 
 
 @jax.jit
