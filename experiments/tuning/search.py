@@ -18,10 +18,11 @@ from jaxllq.solver.variance import Z95
 
 SEED, PROBLEMS, REPLICATES, SIZES = 2, 120, 6, (40, 600)
 TIE = 0.005  # among costs this near the least the first is taken, and so each list starts at its cautious end
+LOST = 0.2  # a share missed beyond which the fit has not found the curve, and no width would help
 NOISE = {"noise_penalty": (3.0, 2.0, 1.5, 1.0, 0.75, 0.5)}
 DERIVATIVES = {
     "difference_step": (0.3, 0.45, 0.65, 0.9, 1.2, 1.6),
-    "curvature_variance": (2.5, 2.0, 1.7, 1.4, 1.2, 1.0, 0.7),
+    "curvature_variance": (4.0, 3.0, 2.5, 2.0, 1.7, 1.4, 1.2, 1.0),
 }
 
 
@@ -53,7 +54,7 @@ def cost(result, truth):
         jnp.mean(each, (1, 2), float)
         for each in ((result.estimate - truth) ** 2, high - low, (truth < low) | (high < truth))
     )
-    return jnp.mean(jnp.log(error) + interval_cost(jnp.log(width), missed))
+    return jnp.mean(jnp.log(error) + interval_cost(jnp.log(width), jnp.minimum(missed, LOST)))
 
 
 @jax.jit
