@@ -1,4 +1,7 @@
-"""The constants that are chosen from a list, by the log squared error plus the cost of the intervals."""
+"""The constants that are chosen from a list, by the cost of the intervals.
+
+For uneven noise, the log squared error counts too.
+"""
 
 import functools
 import itertools
@@ -17,8 +20,7 @@ from jaxllq.solver.problem import Model, Position
 from jaxllq.solver.variance import Z95
 
 SEED, PROBLEMS, REPLICATES, SIZES = 2, 120, 6, (40, 600)
-TIE = 0.005  # among costs this near the least the first is taken, and so each list starts at its cautious end
-LOST = 0.2  # a share missed beyond which the fit has not found the curve, and no width would help
+TIE = 0.02  # among costs this near the least the first is taken, and so each list starts at its cautious end
 NOISE = {"noise_penalty": (3.0, 2.0, 1.5, 1.0, 0.75, 0.5)}
 DERIVATIVES = {
     "difference_step": (0.3, 0.45, 0.65, 0.9, 1.2, 1.6),
@@ -47,19 +49,19 @@ def fitted(constants, family, cells):
     return for_each(lambda each: fit_in_passes(model, each, None, False, constants)[1], cells)
 
 
-def cost(result, truth):
+def cost(result, truth, of_error):
     """From a `Combination` of shape (problems, replicates, points)."""
     (low, high), truth = result.ends(Z95), truth[:, None]
     error, width, missed = (
         jnp.mean(each, (1, 2), float)
         for each in ((result.estimate - truth) ** 2, high - low, (truth < low) | (high < truth))
     )
-    return jnp.mean(jnp.log(error) + interval_cost(jnp.log(width), jnp.minimum(missed, LOST)))
+    return jnp.mean(of_error * jnp.log(error) + interval_cost(jnp.log(width), missed))
 
 
 @jax.jit
 def of_values(grids, at, truth):
-    return cost(for_each(lambda grid: quantities.Combination(*shapes.evaluate(grid, at)), grids), truth)
+    return cost(for_each(lambda grid: quantities.Combination(*shapes.evaluate(grid, at)), grids), truth, 1)
 
 
 @jax.jit
@@ -69,7 +71,7 @@ def of_derivatives(constants, family, grids, at, truth):
             jnp.ravel, quantities.derivative(grid, family, in_t(grid.axes, at), order, constants)
         )
 
-    return sum(cost(for_each(functools.partial(derivative, k), grids), truth[:, k - 1]) for k in (1, 2))
+    return sum(cost(for_each(functools.partial(derivative, k), grids), truth[:, k - 1], 0) for k in (1, 2))
 
 
 def best(constants, tried, cost_of):
