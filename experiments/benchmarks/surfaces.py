@@ -18,20 +18,28 @@ FAMILIES = {  # the mean from eta, and a draw from the mean
     "gaussian": (lambda eta: eta, lambda rng, mean: rng.normal(mean, 0.4)),
     "binomial": (lambda eta: expit(1.5 * eta), lambda rng, mean: rng.binomial(1, mean)),
 }
-SIZES = {200: 6, 1000: 3, 100_000: 1}  # rows, and the number of samples
+SIZES = {
+    200: (6, 100),
+    1000: (3, 30),
+    100_000: (1, 2),
+}  # rows, and the samples for the error and for coverage
 
 
-def compare(shape, family, n, count):
+def compare(shape, family, n, count, covering):
     """The squared error over mgcv's better basis, the coverage, and the seconds of each at its defaults."""
     rng, (mean, draw) = np.random.default_rng(n), FAMILIES[family]
     at = rng.uniform(0.03, 0.97, (200, 2))
     truth = mean(shape(*at.T))
-    samples = [{"x": x, "y": draw(rng, mean(shape(*x.T)))} for x in rng.uniform(size=(count, n, 2))]
+    samples = [
+        {"x": x, "y": draw(rng, mean(shape(*x.T)))}
+        for number in (count, covering - count)
+        for x in rng.uniform(size=(number, n, 2))
+    ]
     ours = [jaxllq.smooth(**sample, family=family)(at) for sample in samples]
     seconds = timed(lambda: jaxllq.smooth(**samples[0], family=family)(at), 3)[0]
-    theirs = run_r("benchmarks/surfaces.R", samples=samples, at=at, family=family)
+    theirs = run_r("benchmarks/surfaces.R", samples=samples[:count], at=at, family=family)
     peers = [[t[basis] for t in theirs] for basis in ("mean", "larger")]
-    errors = np.mean((np.array([[e.mean for e in ours], *peers]) - truth) ** 2, (1, 2))
+    errors = np.mean((np.array([[e.mean for e in ours[:count]], *peers]) - truth) ** 2, (1, 2))
     covered = np.mean([(low <= truth) & (truth <= high) for low, high in (e.interval() for e in ours)])
     return errors[0] / errors[1:].min(), covered, seconds, np.median([t["seconds"] for t in theirs])
 
@@ -41,9 +49,9 @@ if __name__ == "__main__":
     header("family", "n", *SHAPES, "least coverage", "jaxllq, s", "mgcv, s")
     errors, speeds = [], []
     for family in FAMILIES:
-        for n, count in SIZES.items():
-            ratio, covered, *seconds = np.transpose([compare(s, family, n, count) for s in SHAPES.values()])
+        for n, counts in SIZES.items():
+            ratio, covered, *seconds = np.transpose([compare(s, family, n, *counts) for s in SHAPES.values()])
             times = (f"{np.median(each):.3f}" for each in seconds)
-            row(family, f"{n:,}", *(f"{r:.2f}" for r in ratio), f"{covered.min():.0%}", *times)
+            row(family, f"{n:,}", *(f"{r:.2f}" for r in ratio), f"{covered.min():.1%}", *times)
             errors.append(ratio), speeds.append(np.median(seconds[1]) / np.median(seconds[0]))
     print(f"\nGeometric means: {geometric(errors):.2f} of the error, {geometric(speeds):.1f} times as fast.")

@@ -35,7 +35,6 @@ WITHOUT = {
     "the penalty for surfaces": {"surface_penalty": 1},
     "undersmoothing": {"undersmoothing": 0},
     "the step to one finer surface": {"surface_finer": 0},
-    "the step from a plane": {"surface_curved": 0},
     "the shift of the interval": {"bias_shift": 0},
     "intervals on a power scale": {"power_towards": 0, "power_away": 0},
     "the spread of the candidates": {"between_variance": 0},

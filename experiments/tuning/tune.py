@@ -35,7 +35,6 @@ POSITIVE = {  # where each starts; these are fitted as logarithms
     "power_towards": 0.7,
     "power_away": 0.7,
     "surface_finer": 0.3,
-    "surface_curved": 0.2,
     "surface_variance": 1,
     "carry": 0.8,
     "carry_distance": 0.2,

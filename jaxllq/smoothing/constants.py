@@ -41,7 +41,6 @@ class Constants(NamedTuple):
     power_towards: Any
     power_away: Any
     surface_finer: Any
-    surface_curved: Any
     surface_variance: Any
     # Beyond the data.
     carry: Any

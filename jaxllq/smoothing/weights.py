@@ -17,7 +17,7 @@ from jaxllq.families import Family
 from jaxllq.smoothing.candidates import Candidates
 from jaxllq.smoothing.cells import Cells
 from jaxllq.smoothing.constants import Constants
-from jaxllq.smoothing.ladder import LOCAL, RATIO, Ladder
+from jaxllq.smoothing.ladder import RATIO, Ladder
 from jaxllq.smoothing.nearby import nearby
 from jaxllq.solver.problem import Sample
 
@@ -69,7 +69,7 @@ def weigh(
     share *= jnp.sum(fixed[0] * jnp.exp(-unsound), 0, keepdims=True)
     weights, undersmoothed = (share * a + (1 - share) * b for a, b in zip(fixed, varying, strict=True))
     if len(steps.bandwidth) > 1:
-        undersmoothed = _curved(_one_finer(undersmoothed, fits, steps, c.surface_finer), fits, steps, c)
+        undersmoothed = _one_finer(undersmoothed, fits, steps, c.surface_finer)
     return weights, undersmoothed, jnp.sum(weights * evidence.leverage, 0)
 
 
@@ -125,14 +125,6 @@ def _one_finer(weights: Array, fits: Candidates, steps: Ladder, share: Array) ->
         * weights[steps.wider]
     )
     return (weights + moved).at[steps.wider].add(-moved)
-
-
-def _curved(weights: Array, fits: Candidates, steps: Ladder, c: Constants) -> Array:
-    """Pass a share of each plane's weight to a local candidate, as a faint bump can pass for a plane."""
-    local = np.flatnonzero(steps.kind == LOCAL)[1]
-    share = jnp.minimum(c.surface_curved, 1) * jnp.exp(-SUPPORT * fits.unsupported[local])
-    moved = jnp.where((steps.kind < LOCAL)[:, None] & fits.active[local], share[None] * weights, 0)
-    return (weights - moved).at[local].add(moved.sum(0))
 
 
 def _stick_breaking(odds: Array, shares: Array, steps: Ladder) -> Array:
