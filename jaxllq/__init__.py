@@ -8,6 +8,7 @@ from jaxllq.isotonic import isotonic
 from jaxllq.kernels import Kernel
 from jaxllq.local.cross_validation import cv_score, leave_one_out, select_bandwidth
 from jaxllq.local.fit import fit, one_step
+from jaxllq.local.layer import local_mean
 from jaxllq.local.neighbors import nearest_neighbor_bandwidth
 from jaxllq.local.pseudo_data import PseudoData, pseudo_data
 from jaxllq.local.results import Estimate, Fit, Quantity
@@ -37,6 +38,7 @@ __all__ = [
     "fit",
     "isotonic",
     "leave_one_out",
+    "local_mean",
     "nearest_neighbor_bandwidth",
     "one_step",
     "plot_score",

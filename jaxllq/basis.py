@@ -32,6 +32,25 @@ class Basis:
         """The monomials of `u`, which has one entry for each covariate."""
         return [monomial(u, term, jnp.ones_like(u[0])) for term in self.terms]
 
+    def polynomial(self, u: Sequence[Array], beta: Sequence[Array]) -> Array:
+        terms = (monomial(u, term, b) for term, b in zip(self.terms, beta, strict=True))
+        return functools.reduce(operator.add, terms)
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Plane(Basis):
+    """A line in one covariate that is a vector, so that its many slopes are one array."""
+
+    covariates: int = 1
+    degree: int = 1
+
+    def __call__(self, u: Sequence[Array] | Array) -> list[Array]:
+        return [jnp.ones((), u[0].dtype), u[0]][: self.degree + 1]
+
+    def polynomial(self, u: Sequence[Array], beta: Sequence[Array]) -> Array:
+        return beta[0] + jnp.matmul(u[0], beta[1], precision="highest") if self.degree else beta[0]
+
 
 def monomial(u: Sequence[Array] | Array, term: tuple[int, ...], factor: Array) -> Array:
     """`factor` times one monomial. Repeated products, unlike powers, have finite derivatives at 0."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,6 +21,7 @@ from jaxllq.inputs.arrays import (
 from jaxllq.inputs.padding import pad, padded_length, trim
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.rows import DROP, read_amount
+from jaxllq.solver.compiling import compiled
 
 
 @follows_data
@@ -60,10 +59,10 @@ def isotonic(y: Values, *, weights: Values | None = None, increasing: bool = Tru
     columns = cast((keep(present & valid, values), keep(present & valid, weight)), dtype)
     if not is_traced(columns):
         columns = [pad(column, padded_length(count), absent=True) for column in columns]
-    return trim(_isotonic(*columns, valid, increasing=bool(increasing)), (count,))
+    return trim(_isotonic(columns[0], columns[1], valid, increasing=bool(increasing)), (count,))
 
 
-@functools.partial(jax.jit, static_argnames="increasing")
+@compiled("increasing")
 def _isotonic(y: Array, weight: Array, valid: Array, *, increasing: bool) -> Array:
     return jnp.where(valid, increasing_fit(y, weight) if increasing else -increasing_fit(-y, weight), jnp.nan)
 

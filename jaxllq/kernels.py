@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,8 @@ import numpy as np
 from jax import Array
 
 __all__ = ["Kernel"]
+
+GAUSSIAN_REACH = 6.0  # standard deviations, at which the weight is 1.5e-8
 
 
 @jax.tree_util.register_static
@@ -57,9 +60,31 @@ class Kernel:
         edge = self.function(jnp.full((), self.support, u.dtype)) / peak
         return jnp.where(within, weight, jnp.where(jnp.abs(u) <= self.support * (1 + slack), edge, 0))
 
+    @property
+    def reach(self) -> float:
+        """The |u| beyond which no weight matters beside that of a row within it."""
+        return GAUSSIAN_REACH if self.function is gaussian and math.isinf(self.support) else self.support
+
+    @property
+    @functools.cache  # noqa: B019
+    def is_continuous(self) -> bool:
+        """Whether the weight falls to 0 at the edge. If not, bins could misplace rows that lie there."""
+        if math.isinf(self.support):
+            return True
+        edge: Any = np.float32(self.support)  # on which the built-in kernels need no compiling
+        with jax.ensure_compile_time_eval():
+            return abs(float(self.function(edge))) < 1e-6
+
+    def log(self, u: Array) -> Array:
+        """-inf beyond the support. The Gaussian kernel's never underflows."""
+        if self.function is gaussian and math.isinf(self.support):
+            return -0.5 * u**2
+        weight = self(u)
+        return jnp.where(weight > 0, jnp.log(jnp.where(weight > 0, weight, 1)), -jnp.inf)
+
 
 def tricube(u: Array) -> Array:
-    return (1 - jnp.abs(u) ** 3) ** 3
+    return (1 - abs(u) ** 3) ** 3
 
 
 def epanechnikov(u: Array) -> Array:

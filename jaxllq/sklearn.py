@@ -2,7 +2,6 @@
 
 from typing import Any, Literal, Self
 
-import jax
 import numpy as np
 from scipy.special import log_expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
@@ -17,6 +16,7 @@ from jaxllq.inputs.padding import call_at_points
 from jaxllq.inputs.rows import read_amount, read_sample
 from jaxllq.inputs.weight_kinds import WeightKind, read_weight_kind
 from jaxllq.kernels import Kernel
+from jaxllq.local.results import means
 from jaxllq.models.backfitting import Additive, fit_additive
 from jaxllq.models.terms import Smoother, Training
 
@@ -133,7 +133,7 @@ class LocalLikelihoodRegressor(RegressorMixin, _LocalLikelihood):
     def predict(self, X: Any) -> np.ndarray:
         """The mean at each row."""
         X = self._read_points(X)
-        mean = call_at_points(_means, self._family, None, self._model(X), (len(X),))
+        mean = call_at_points(means, self._family, None, self._model(X), (len(X),))
         return self._level + self._scale * np.asarray(mean, float)
 
 
@@ -193,8 +193,3 @@ def _distinct_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray, *, relativ
         # Real replicates would differ somewhere, so these are not further evidence.
         weight, kind = weight * read_weight_kind(weight, "relative").factor, "relative"
     return Training(x, table[:, -1], weight, kind if np.ptp(weight) > 1e-9 or weight[0] != 1 else "frequency")
-
-
-@jax.jit
-def _means(family: Family, _: None, eta: jax.Array) -> jax.Array:
-    return jax.vmap(family.inner_mean)(eta)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from jaxllq.inputs.arrays import all_hold, precision
 from jaxllq.inputs.containers import require_one_order
-from jaxllq.inputs.options import read_family, read_model
+from jaxllq.inputs.options import read_complete_family, read_model
 from jaxllq.inputs.rows import read_sample
 from jaxllq.inputs.units import Units, read_units
 from jaxllq.solver.problem import Model, Sample
@@ -25,12 +25,7 @@ def read_problem(
 
     `estimates` names the fields of a family that the caller can estimate.
     """
-    family = read_family(family)
-    if family.unknown and family.unknown not in estimates:
-        raise ValueError(
-            f"`family` needs its {family.unknown} here. Give jaxllq.families.{type(family).__name__}"
-            f"({family.unknown}=...), or the estimate in jaxllq.smooth(x, y, family=...).family."
-        )
+    family = read_complete_family(family, estimates)
     require_one_order({"x": x, "y": y, **rows})
     dtype = precision(x, y, *others, *(column for name, column in rows.items() if name != "groups"))
     x, units = read_units(x, y)

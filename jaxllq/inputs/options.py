@@ -1,5 +1,6 @@
 """The options that say what to fit."""
 
+from collections.abc import Container
 from typing import Any
 
 import jax
@@ -38,6 +39,7 @@ _ELSEWHERE = {  # what other packages call a family, in lower case and without p
     "probit cloglog": "That is a link. Use jaxllq.families.Binomial(link=...)",
     "exponential gamma": "Use 'gamma'",
     "poisson": "Use 'poisson'",
+    "multinomial multinom categorical softmax": "`local_mean` takes 'multinomial', for classes",
 }
 
 
@@ -49,6 +51,24 @@ def read_family(family: Any) -> Family:
                     f"`family` must be one of {', '.join(map(repr, FAMILIES))}, not {family!r}. {advice}."
                 )
     return resolve("family", family, FAMILIES, Family)
+
+
+def read_complete_family(family: Any, estimates: Container[str] = ()) -> Family:
+    """`estimates` names the fields of a family that the caller can estimate."""
+    family = read_family(family)
+    if family.unknown and family.unknown not in estimates:
+        raise ValueError(
+            f"`family` needs its {family.unknown} here. Give jaxllq.families.{type(family).__name__}"
+            f"({family.unknown}=...), or the estimate in jaxllq.smooth(x, y, family=...).family."
+        )
+    return family
+
+
+def read_bins(bins: Any) -> Any:
+    whole = isinstance(bins, int | np.integer) and not isinstance(bins, bool) and bins >= 2
+    if not (whole or bins is None or (isinstance(bins, str) and bins == "auto")):
+        raise ValueError(f"`bins` must be 'auto', None or a static integer of at least 2, not {bins!r}.")
+    return bins
 
 
 def read_kernel(kernel: Any) -> Kernel:

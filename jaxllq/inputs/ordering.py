@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxllq.inputs.arrays import keep, namespace
+from jaxllq.inputs.arrays import is_traced, keep, namespace
 from jaxllq.solver.problem import Position
 from jaxllq.solver.schedule import planned
 
@@ -18,6 +18,15 @@ def in_order(x: Position, present: Any) -> tuple[Position, Any, Any]:
     last = xp.count_nonzero(present) - 1
     filled = order if xp is np and last == len(order) - 1 else order[xp.minimum(xp.arange(len(order)), last)]
     return x.map(lambda part: xp.take(part, filled, mode="clip")), order, last
+
+
+def inverse(order: Any) -> Any:
+    """Of a permutation."""
+    if is_traced(order):
+        return order.at[order].set(np.arange(len(order), dtype=order.dtype))
+    back = np.empty_like(order)
+    back[order] = np.arange(len(order))
+    return back
 
 
 def gaps_and_ranks(x: Any) -> tuple[Any, Any]:

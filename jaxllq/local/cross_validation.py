@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,16 +13,22 @@ from jax import Array, lax
 
 from jaxllq.families import Family
 from jaxllq.inputs.arguments import Problem, read_problem
-from jaxllq.inputs.arrays import Values, is_traced, namespace
+from jaxllq.inputs.arrays import Values, is_traced, keep, namespace
+from jaxllq.inputs.options import read_bins
 from jaxllq.inputs.ordering import gaps_and_ranks, in_order, median_gap, typical_range
 from jaxllq.inputs.padding import call_at_points, pad, pad_rows, trim
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.points import read_bandwidth
 from jaxllq.inputs.spans import with_periods
 from jaxllq.kernels import Kernel
+from jaxllq.local import left_out
 from jaxllq.local.fit import as_fit
+from jaxllq.local.large import can_bin
+from jaxllq.local.left_out import Fineness
 from jaxllq.local.results import Fit
 from jaxllq.solver.batching import fit_points
+from jaxllq.solver.compiling import compiled
+from jaxllq.solver.estimate import Polynomial
 from jaxllq.solver.problem import Model, Point, Sample
 
 _GRID = 18
@@ -43,6 +50,7 @@ def leave_one_out(
     weights: Values | None = None,
     shrinkage: Values = 1.0,
     dispersion: Values | None = None,
+    bins: int | Literal["auto"] | None = "auto",
     period: Any = None,
 ) -> Fit:
     """A `Fit` at each row from the other rows alone, the prior included: what a training loss needs.
@@ -53,6 +61,9 @@ def leave_one_out(
     Args:
         groups: A label for each row. Rows with one label leave together. By default, rows with the same x
             do, because exact copies would predict each other.
+        bins: None is exact, and takes time in the square of the rows. "auto" takes linear time for many rows
+            of one covariate with no `groups` and one bandwidth along them, and moves eta by under 0.05
+            standard errors. An integer pools the other rows in that many bins of equal width.
     """
     rows = {"trials": trials, "exposure": exposure, "offset": offset, "weights": weights, "groups": groups}
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": dispersion}
@@ -60,6 +71,13 @@ def leave_one_out(
     point, points_valid, shape = read_bandwidth(sample.x, np.True_, bandwidth, units, sample.y.dtype)
     row = np.arange(len(points_valid), dtype=np.int32) % len(sample.y)
     core = functools.partial(_leave_one_out, has_axis=units.has_axis)
+    if fineness := _shortcut(model, sample, bins, bandwidth, units.has_axis):
+        fineness = fineness._replace(or_exact=True, every_row=model.family.dispersion_rule.reads_scatter)
+        count, padded = len(sample.y), sample if is_traced(model, sample) else pad_rows(sample)
+        fits = _for_each(model, padded, point.bandwidth[::count, 0], fineness, _at_the_rows)
+        fits = jax.tree.map(lambda leaf: leaf[:, :count].reshape(-1, *leaf.shape[2:]), fits)
+        core = functools.partial(_as_fit, has_axis=units.has_axis)
+        return call_at_points(core, model, None, (fits, points_valid & valid), shape)
     return call_at_points(core, model, sample, (row, point.bandwidth, points_valid & valid), shape)
 
 
@@ -78,6 +96,7 @@ def cv_score(
     offset: Values | None = None,
     weights: Values | None = None,
     shrinkage: Values = 1.0,
+    bins: int | Literal["auto"] | None = "auto",
     period: Any = None,
 ) -> Array:
     """The deviance of `leave_one_out`, divided by the sum of `weights`. Lower is better.
@@ -92,6 +111,10 @@ def cv_score(
     count, covariates = sample.x.high.shape
     bandwidths: Any = point.bandwidth.reshape(-1, count, covariates)
     valid = valid & points_valid.reshape(-1, count).all(1)
+    if fineness := _shortcut(model, sample, bins, bandwidth, units.has_axis):
+        padded = sample if is_traced(model, sample) else pad_rows(sample)
+        scores = _for_each(model, padded, bandwidths[:, 0, 0], fineness, _distinct_score)
+        return jnp.asarray(keep(valid, scores, np.nan).reshape(shape[:-1]))
     if not is_traced(model, sample, bandwidths):
         sample = pad_rows(sample)
         bandwidths = pad(bandwidths.swapaxes(0, 1), len(sample.y)).swapaxes(0, 1)
@@ -112,6 +135,7 @@ def select_bandwidth(
     offset: Values | None = None,
     weights: Values | None = None,
     shrinkage: Values = 1.0,
+    bins: int | Literal["auto"] | None = "auto",
     period: Any = None,
 ) -> Array:
     """The bandwidth that minimises `cv_score`: a scalar, or one for each covariate if `x` is `(n, d)`.
@@ -124,8 +148,9 @@ def select_bandwidth(
     options = {"degree": degree, "kernel": kernel, "shrinkage": shrinkage, "dispersion": None}
     model, sample, units, valid = _read(x, y, None, family, rows, options, period)
     valid = valid & _has_several(sample)
+    fineness = _shortcut(model, sample, bins, 1.0, False, left_out.FOR_SEARCH)
     sample = sample if is_traced(model, sample) else pad_rows(sample)
-    return units.from_numbers(_select(model, sample, valid, has_axis=units.has_axis), span=True)
+    return units.from_numbers(_select(model, sample, valid, fineness, units.has_axis), span=True)
 
 
 def _read(
@@ -144,6 +169,51 @@ def _read(
     return Problem(model, sample, units, valid)
 
 
+def _shortcut(
+    model: Model, sample: Sample, bins: Any, bandwidth: Any, has_axis: bool, usual: Fineness = left_out.FINE
+) -> Fineness | None:
+    """How finely to pool the rows, or None to fit from them all."""
+    even = np.shape(bandwidth)[-1 - has_axis :][:1] in ((), (1,))
+    possible = even and can_bin(model, sample) and model.kernel.reach < np.inf and model.textbook is None
+    if read_bins(bins) in (None, "auto"):
+        return usual if bins and possible and len(sample.y) > 10 * usual.cells * model.kernel.reach else None
+    if not possible:
+        raise ValueError(
+            "`bins` needs one covariate with no `period`, one bandwidth along it, a continuous kernel, some "
+            "`shrinkage`, a `poolable` family, and no `groups`. Use bins=None."
+        )
+    return Fineness(int(bins), left_out.FINE.knots, checked=False, in_range=True)
+
+
+def _for_each(
+    model: Model, sample: Sample, bandwidths: Any, fineness: Fineness, then: Callable[..., Any]
+) -> Any:
+    """`then(model, sample, index, fits)` for each bandwidth."""
+    line = left_out.distinct(model, sample)
+
+    def one(bandwidth: Any) -> Any:
+        return then(model, sample, line.of_row, left_out.left_out(model, line, bandwidth, fineness))
+
+    if is_traced(line, bandwidths):
+        return lax.map(one, jnp.asarray(bandwidths))
+    return jax.tree.map(lambda *each: np.stack(each), *map(one, bandwidths))
+
+
+@compiled()
+def _at_the_rows(model: Model, sample: Sample, index: Array, fits: Polynomial) -> Polynomial:
+    return jax.tree.map(lambda column: column[jnp.where(sample.weight > 0, index, 0)], fits)
+
+
+@compiled()
+def _distinct_score(model: Model, sample: Sample, index: Array, fits: Polynomial) -> Array:
+    return _deviance(model, sample, _at_the_rows(model, sample, index, fits))
+
+
+@compiled("has_axis")
+def _as_fit(model: Model, _: None, points: tuple[Polynomial, Array], *, has_axis: bool) -> Fit:
+    return as_fit(model, *points, has_axis)
+
+
 def _has_several(sample: Sample) -> Any:
     """Whether any rows remain when one group leaves."""
     labels = jax.tree.leaves(sample.x) if sample.group is None else [sample.group[:, None]]
@@ -159,7 +229,7 @@ def _points(sample: Sample, row: Array, bandwidth: Array) -> Point:
     return Point(sample.x.map(lambda part: part[row]), bandwidth, left_out=left_out)
 
 
-@functools.partial(jax.jit, static_argnames="has_axis")
+@compiled("has_axis")
 def _leave_one_out(
     model: Model, sample: Sample, points: tuple[Array, Array, Array], *, has_axis: bool
 ) -> Fit:
@@ -167,32 +237,42 @@ def _leave_one_out(
     return as_fit(model, fit_points(model, sample, _points(sample, row, bandwidth)), valid, has_axis)
 
 
-@jax.jit
+@compiled()
 def _score(model: Model, sample: Sample, bandwidth: Array) -> Array:
     bandwidth = jnp.broadcast_to(bandwidth, sample.x.high.shape)
-    fits = fit_points(model, sample, _points(sample, jnp.arange(len(sample.y)), bandwidth))
-    eta = fits.eta if sample.offset is None else fits.eta + sample.offset
+    return _deviance(
+        model, sample, fit_points(model, sample, _points(sample, jnp.arange(len(sample.y)), bandwidth))
+    )
+
+
+def _deviance(model: Model, sample: Sample, fits: Polynomial) -> Array:
+    eta = sample.with_offset(fits.eta)
     deviance = (
         jnp.sum(sample.weight * jax.vmap(model.family.deviance)(eta, sample.y)) / sample.frequency.sum()
     )
     return jnp.where(jnp.all(fits.defined), deviance, jnp.inf)
 
 
-@jax.jit
+@compiled()
 def _scores(model: Model, sample: Sample, bandwidths: Array, valid: Array) -> Array:
     return jnp.where(valid, lax.map(functools.partial(_score, model, sample), bandwidths), jnp.nan)
 
 
-@functools.partial(jax.jit, static_argnames="has_axis")
-def _select(model: Model, sample: Sample, valid: Array, *, has_axis: bool) -> Array:
+@compiled("fineness", "has_axis")
+def _select(model: Model, sample: Sample, valid: Array, fineness: Fineness | None, has_axis: bool) -> Array:
     import optax  # here, because importing it takes as long as a first fit
 
     model, sample = lax.stop_gradient((model, sample))
     covariates = sample.x.high.shape[1]
+    line: Any = fineness and left_out.distinct(model, sample)
     grid = jnp.stack([_grid(sample, j) for j in range(covariates)], 1)
 
     def score(log_bandwidth: Array) -> Array:
-        value = _score(model, sample, jnp.exp(log_bandwidth))
+        if fineness is None:
+            value = _score(model, sample, jnp.exp(log_bandwidth))
+        else:
+            fits = left_out.left_out(model, line, jnp.exp(log_bandwidth[0]), fineness)
+            value = _distinct_score(model, sample, line.of_row, fits)
         return jnp.where(jnp.isnan(value), jnp.inf, value)
 
     def scan(best: Array, moving: Array) -> tuple[Array, Any]:

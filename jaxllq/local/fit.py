@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from typing import Any, Literal
 
-import jax
 from jax import Array
 
 from jaxllq.families import Family
@@ -20,6 +19,7 @@ from jaxllq.local.large import fit_rows
 from jaxllq.local.own_scale import with_own_scale
 from jaxllq.local.results import Fit, as_estimate, masked
 from jaxllq.solver.batching import fit_points
+from jaxllq.solver.compiling import compiled
 from jaxllq.solver.estimate import Polynomial
 from jaxllq.solver.problem import Model, Point, Sample
 
@@ -69,8 +69,8 @@ def fit(
         dispersion: Multiplies the variances. By default it is 1 for binomial and Poisson data, and is
             estimated in each window for the others.
         bins: None is exact. An integer shares the rows among that many evenly spaced values of `x` first,
-            under any transformation. "auto" bins large concrete data wherever that moves eta by under 0.05
-            standard errors, and is exact elsewhere.
+            under any transformation. "auto" bins large data, and interpolates between crowded points,
+            wherever that moves eta by under 0.05 standard errors. It is exact elsewhere.
         period: Of a cyclic `x`, along which distance is then the shorter way round. With several covariates,
             a list with a period or None for each. "auto" does not bin a cycle.
 
@@ -152,12 +152,18 @@ def _read_and_fit(
     return fit_rows(core, model, sample, points, bins)
 
 
-@functools.partial(jax.jit, static_argnames=("has_axis", "single_step"))
+@compiled("has_axis", "single_step")
 def _fit(
-    model: Model, sample: Sample, points: tuple[Point, Array], *, has_axis: bool, single_step: bool
+    model: Model,
+    sample: Sample,
+    points: tuple[Point, Array],
+    overall: Any = None,
+    *,
+    has_axis: bool,
+    single_step: bool,
 ) -> Fit:
     point, valid = points
-    fits = fit_points(model, sample, point, single_step=single_step)
+    fits = fit_points(model, sample, point, single_step=single_step, overall=overall)
     return as_fit(model, fits, valid, has_axis)
 
 

@@ -1,17 +1,20 @@
 """Choosing which rows each point sees in a large fit: all of them, a sorted window, or bins."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxllq import binning
 from jaxllq.inputs.arrays import is_traced, keep, known_value, namespace
-from jaxllq.inputs.padding import call_at_points, pad, pad_rows, padded_length
+from jaxllq.inputs.options import read_bins
+from jaxllq.inputs.padding import call_at_points, pad, pad_rows, padded_length, trim
 from jaxllq.inputs.points import Query
+from jaxllq.local import traced
+from jaxllq.local.crowded import between_knots
 from jaxllq.local.results import Fit
 from jaxllq.solver.problem import Model, Position, Sample, Width
 from jaxllq.solver.schedule import planned
@@ -40,16 +43,22 @@ class _Job(NamedTuple):
 
 def fit_rows(core: _Core, model: Model, sample: Sample, points: Query, bins: Any) -> Fit:
     """Call `core` on the fewest rows that `bins` allows."""
-    if bins not in (None, "auto"):
+    if read_bins(bins) not in (None, "auto"):
         sample, bins = _given_bins(model, sample, bins), None
     (rows, covariates), count = sample.x.high.shape, points.valid.shape[0]
     if covariates == 1 and model.distances is None and rows >= 200 and rows * planned(count) > SMALL:
         # Under grad alone the values are known, and so the plan can be made from them.
         known = _Inputs(_peek(model), _peek(sample), Query(_peek(points.point), _peek(points.valid), ()))
+        if bins == "auto" and is_traced(known) and _better_binned(known):
+            return trim(traced.fit_traced(core, model, sample, points[:2]), points.shape)
         if not is_traced(known.sample.x, known.points.point):
             jobs, parts = [_Job(np.arange(len(points.valid)), None)], None
             with jax.core.eval_context():  # the trial fits run now, even inside a user's jit
-                if bins == "auto" and not is_traced(known) and _binning_can_be_checked(known):
+                if bins == "auto" and not is_traced(model, sample, points) and model.kernel.is_continuous:
+                    fit_some = functools.partial(_fit_some, core, known)
+                    if crowded := between_knots(fit_some, model.family, points.point):
+                        return jax.device_put(_reshaped(crowded, points.shape))
+                if bins == "auto" and not is_traced(known) and can_bin(known.model, known.sample):
                     jobs, parts = _plan_bins(core, known)
             if parts is None or is_traced(model, sample, points):
                 parts = [
@@ -58,6 +67,18 @@ def fit_rows(core: _Core, model: Model, sample: Sample, points: Query, bins: Any
             merged = _merged(parts, points.shape)
             return merged if is_traced(merged) else jax.device_put(merged)
     return call_at_points(core, model, sample, points[:2], points.shape)
+
+
+def _fit_some(core: _Core, known: _Inputs, index: np.ndarray, bandwidth: np.ndarray) -> Fit:
+    point, valid = _take(known.points[:2], index)
+    some = known._replace(points=Query(point._replace(bandwidth=bandwidth[:, None]), valid, ()))
+    if can_bin(known.model, known.sample):
+        return _merged(_plan_bins(core, some)[1], index.shape)
+    return _merged(_run(core, some, some, _Job(np.arange(len(index)), None)), index.shape)
+
+
+def _reshaped(fit: Fit, shape: tuple[int, ...]) -> Fit:
+    return jax.tree.map(lambda leaf: leaf.reshape(shape + leaf.shape[1:]), fit)
 
 
 def _peek(tree: Any) -> Any:
@@ -69,8 +90,6 @@ def _peek(tree: Any) -> Any:
 
 
 def _given_bins(model: Model, sample: Sample, count: Any) -> Sample:
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 2:
-        raise ValueError(f"`bins` must be 'auto', None or a static integer of at least 2, not {count!r}.")
     if sample.x.high.shape[1] > 1 or not binning.can_pool(model.family, sample):
         raise ValueError(
             "`bins` needs one covariate, a `poolable` family and no offset, unless the family has "
@@ -82,11 +101,22 @@ def _given_bins(model: Model, sample: Sample, count: Any) -> Sample:
     return binning.linear_bins(model.family, sample, low, step, int(count))
 
 
-def _binning_can_be_checked(known: _Inputs) -> bool:
-    """Tied rows at the edge of a kernel that jumps there could be misplaced alike on two grids."""
-    kernel = known.model.kernel
-    continuous = math.isinf(kernel.support) or abs(kernel(jnp.asarray(kernel.support, float))) < 1e-6
-    return bool(continuous) and binning.can_pool(known.model.family, known.sample)
+def can_bin(model: Model, sample: Sample) -> bool:
+    """Whether the rows lie on a line, and pooling them does harm that can be measured."""
+    on_line = sample.x.high.shape[1] == 1 and model.distances is None
+    return on_line and model.kernel.is_continuous and binning.can_pool(model.family, sample)
+
+
+def _better_binned(known: _Inputs) -> bool:
+    """Whether traced rows are many enough for bins, in all or, if that is known, in the widest window."""
+    (model, sample, (point, *_)), rows, count = known, len(known.sample.y), known.points.valid.shape[0]
+    if not can_bin(model, sample) or math.isinf(model.kernel.reach) or jax.export.is_symbolic_dim(count):
+        return False
+    if not is_traced(sample.x, point):
+        x, at = np.sort(binning.exact(sample.x)), binning.exact(point.at)
+        reach = point.bandwidth[:, 0] * model.kernel.support
+        rows = np.max(np.searchsorted(x, at + reach) - np.searchsorted(x, at - reach))
+    return rows >= 2 * traced.SAVING * traced.WIDTHS[0]
 
 
 def _plan_bins(core: _Core, known: _Inputs) -> tuple[list[_Job], list[_Part]]:
@@ -101,17 +131,18 @@ def _plan_bins(core: _Core, known: _Inputs) -> tuple[list[_Job], list[_Part]]:
     def trial(rows: Sample, chosen: np.ndarray) -> Fit:
         return _merged(_in_windows(core, _Inputs(model, rows, points), rows.x, points, chosen), chosen.shape)
 
+    finest, least = sample, np.inf  # the grids are nested, so wider bins can be made from narrower ones
     band = np.floor(np.log2(bandwidth / bandwidth.min()) / 3)
     for pending in (np.flatnonzero(band == level) for level in np.unique(band)):
         for steps in STEPS:
             step = 2.0 ** math.floor(math.log2(bandwidth[pending].min() / steps))
-            fine = _binned(model, sample, sample, step)
+            if step < least:
+                finest = _binned(model, sample, sample, least := step / 4)
+            fine = finest if step == least else _binned(model, finest, finest, step)
             if len(fine.y) > len(sample.y) / 3:
                 break
             result, check = trial(fine, pending), trial(_binned(model, fine, fine, 2 * step), pending)
-            good = (
-                np.maximum(abs(result.eta - check.eta) / 0.04, abs(result.se - check.se) / 0.015) <= result.se
-            )
+            good = traced.agree(result, check)
             if good.any():
                 jobs.append(_Job(pending[good], step))
                 parts.append((pending[good], _take(result, good)))
@@ -181,6 +212,6 @@ def _merged(parts: list[_Part], shape: tuple[int, ...]) -> Fit:
     def join(*leaves: Any) -> Any:
         xp = namespace(*leaves)
         pieces = [xp.asarray(leaf)[: len(index)] for (index, _), leaf in zip(parts, leaves, strict=True)]
-        return xp.concatenate(pieces)[order].reshape(shape + pieces[0].shape[1:])
+        return xp.concatenate(pieces)[order]
 
-    return jax.tree.map(join, *(fit for _, fit in parts))
+    return _reshaped(jax.tree.map(join, *(fit for _, fit in parts)), shape)

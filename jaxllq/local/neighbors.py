@@ -10,13 +10,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxllq.inputs.arrays import Values, as_numbers, cast, keep, precision, require
+from jaxllq.inputs.arrays import Values, as_numbers, cast, keep, namespace, precision, require
+from jaxllq.inputs.ordering import in_order
 from jaxllq.inputs.padding import call_at_points
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.points import flatten_points, read_at, with_axis
 from jaxllq.inputs.rows import read_design
 from jaxllq.inputs.units import read_units
 from jaxllq.solver import schedule
+from jaxllq.solver.compiling import compiled
 from jaxllq.solver.problem import Point, Position
 from jaxllq.solver.spread import spread
 
@@ -61,20 +63,25 @@ def nearest_neighbor_bandwidth(
         position, with_axis(keep(ok, span, 1)), (at_valid, with_axis(valid)), "span", dtype
     )
     weight = keep(design.present, design.frequency) * keep(design.present, design.size)
-    core = functools.partial(_bandwidths, has_axis=units.has_axis)
+    core = functools.partial(_bandwidths, has_axis=units.has_axis, one_span=span.size == 1)
     rows = cast(_Weighted(design.x, weight), dtype)
+    if len(units.each) == 1:  # NumPy sorts several times as fast
+        order = in_order(rows.x.column(0), rows.weight > 0)[1]
+        rows = jax.tree.map(lambda column: namespace(column, order).take(column, order, 0), rows)
     return units.from_numbers(
         call_at_points(core, None, rows, (point, valid & design.valid), shape), span=True
     )
 
 
-@functools.partial(jax.jit, static_argnames="has_axis")
-def _bandwidths(_: None, rows: _Weighted, points: tuple[Point, Array], *, has_axis: bool) -> Array:
+@compiled("has_axis", "one_span")
+def _bandwidths(
+    _: None, rows: _Weighted, points: tuple[Point, Array], *, has_axis: bool, one_span: bool
+) -> Array:
     point, valid = points
     at, span = point.at, point.bandwidth
     # Rounding must not turn three rows of ten into four.
     needed = rows.weight.sum() * (span[:, 0] - 4 * jnp.finfo(span.dtype).eps)
-    search = _along_line if span.shape[1] == 1 else _in_box
+    search = functools.partial(_along_line, one_span=one_span) if span.shape[1] == 1 else _in_box
     bandwidth = jnp.where(valid[:, None], search(rows, at, needed), jnp.nan)
     return bandwidth if has_axis else bandwidth[:, 0]
 
@@ -93,12 +100,17 @@ def _first(holds: Callable[[Array], Array], count: int) -> Array:
     return lax.fori_loop(0, count.bit_length(), halve, 0)
 
 
-def _along_line(rows: _Weighted, at: Position, needed: Array) -> Array:
+def _along_line(rows: _Weighted, at: Position, needed: Array, one_span: bool = False) -> Array:
     """Bisect the sorted rows for the run that holds enough weight and is best centred on each point."""
-    keys = [part[:, 0] for part in reversed(jax.tree.leaves(rows.x))]
-    order = jnp.lexsort([*keys, rows.weight == 0])
-    x, weight = jax.tree.map(lambda column: column[order], rows)
+    x, weight = rows
     through, count, present = jnp.cumsum(weight), len(weight), jnp.count_nonzero(weight)
+
+    def end_of_run(needed: Array, i: Array) -> Array:
+        return jnp.maximum(i, _first(lambda j: through[j] >= through[i] - weight[i] + needed, count))
+
+    ends = None
+    if one_span and schedule.planned(needed.shape[0]) * count.bit_length() > count:
+        ends = jax.vmap(end_of_run, (None, 0))(needed[0], jnp.arange(count + 1))
 
     def bandwidth(at: Position, needed: Array) -> Array:
         def distance(i: Array) -> Array:
@@ -106,7 +118,7 @@ def _along_line(rows: _Weighted, at: Position, needed: Array) -> Array:
             return jnp.where(i < 0, -jnp.inf, jnp.where(i < present, signed, jnp.inf))
 
         def last(i: Array) -> Array:
-            return jnp.maximum(i, _first(lambda j: through[j] >= through[i] - weight[i] + needed, count))
+            return end_of_run(needed, i) if ends is None else ends[i]
 
         i = _first(lambda i: distance(last(i)) >= -distance(i), count)
         radius = jnp.minimum(distance(last(i)), -distance(i - 1))

@@ -10,6 +10,7 @@ from jaxllq.families.estimation import estimated
 from jaxllq.kernels import KERNELS
 from jaxllq.solver import prior, schedule
 from jaxllq.solver.batching import fit_points
+from jaxllq.solver.compiling import compiled
 from jaxllq.solver.problem import Model, Point, Position, Sample
 
 PROBES = 1000  # the most rows whose residuals are used, which gives the scale to about 3%
@@ -17,7 +18,7 @@ PER_COEFFICIENT = 8  # rows in the narrow fit around each: enough to outvote a g
 PASSES = 5
 
 
-@jax.jit
+@compiled()
 def with_own_scale(model: Model, sample: Sample) -> Family:
     """From the residuals of fits to each row's nearest neighbours."""
     covariates, dtype = sample.x.high.shape[1], sample.y.dtype

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 from typing import Any
 
@@ -35,6 +34,7 @@ from jaxllq.kernels import Kernel
 from jaxllq.local.fit import fit
 from jaxllq.local.neighbors import nearest_neighbor_bandwidth
 from jaxllq.local.results import as_columns
+from jaxllq.solver.compiling import compiled
 from jaxllq.solver.problem import Position, Sample
 
 METHODS = ("constant", "midpoint", "linear", "nearest_pilot", "fixed_pilot")
@@ -133,12 +133,13 @@ def pseudo_data(
 
     length, concrete = (high - low) or 1.0, not is_traced(sample, h)
     layout = cast((as_position("bounds", [low], dtype), length, float(high > low), h / length, r), dtype)
-    place, y_added, added = _place(
+    placed: Any = _place(
         pad_rows(sample) if concrete else sample,
         *layout,
         slots=padded_length(slots) if concrete else slots,
         method=method if method in METHODS[:3] else "constant",
     )
+    place, y_added, added = placed
     if not is_traced(place):
         place, y_added, added = np.asarray(place, float), np.asarray(y_added, float), np.asarray(added)
     x_added, y_added, used = low + (high - low) * place[:slots], y_added[:slots], np.arange(slots) < added
@@ -201,7 +202,7 @@ def _read_bandwidth(bandwidth: Any, smallest: Any, reach: float, dtype: np.dtype
     return keep(room, h, smallest), slots, room
 
 
-@functools.partial(jax.jit, static_argnames=("slots", "method"))
+@compiled("slots", "method")
 def _place(
     sample: Sample, low: Position, length: Array, end: Array, h: Array, r: Array, *, slots: int, method: str
 ) -> tuple[Array, Array, Array]:

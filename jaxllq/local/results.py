@@ -17,6 +17,7 @@ from jaxllq.families import Family
 from jaxllq.inputs.arrays import as_scalar, cast, is_traced, keep, require
 from jaxllq.inputs.padding import call_at_points
 from jaxllq.inputs.placement import follows_data
+from jaxllq.solver.compiling import compiled
 from jaxllq.solver.status import Status
 
 STATIC = {"static": True}  # marks a field that is part of a pytree's structure
@@ -180,7 +181,12 @@ def _where_defined(function: Callable[..., Any], family: Family, *arrays: Array)
     return jax.tree.map(lambda result: jnp.where(defined, result, jnp.nan), results)
 
 
-@jax.jit
+@compiled()
+def means(family: Family, _: None, eta: Array) -> Array:
+    return jax.vmap(family.inner_mean)(eta)
+
+
+@compiled()
 def normal_quantile(tail: Array) -> Array:
     return -jax.scipy.special.ndtri(tail)
 
@@ -189,7 +195,7 @@ def _wald_margins(family: Family, eta: Array, se: Array, z: Array) -> tuple[Arra
     return z * se, z * se
 
 
-@functools.partial(jax.jit, static_argnames="margins")
+@compiled("margins")
 def _interval(z: Array, _: None, points: tuple, *, margins: Callable[..., Any]) -> tuple[Array, Array]:
     def ends(family: Family, eta: Array, *more: Array) -> tuple[Array, Array]:
         below, above = margins(family, eta, *more, z)
@@ -198,7 +204,7 @@ def _interval(z: Array, _: None, points: tuple, *, margins: Callable[..., Any]) 
     return jax.vmap(functools.partial(_where_defined, ends))(*points)
 
 
-@functools.partial(jax.jit, static_argnames=("order", "scale", "has_axis"))
+@compiled("order", "scale", "has_axis")
 def _derivative(basis: Basis, _: None, points: tuple, *, order: int, scale: str, has_axis: bool) -> Array:
     def differentiate(family: Family, coef: Array) -> Array:
         def curve(step: Array) -> Array:

@@ -37,6 +37,7 @@ from jaxllq.smoothing import engine, shapes
 from jaxllq.smoothing.cells import Options, into_cells
 from jaxllq.smoothing.dispersion import CLEAR, normal_deviate
 from jaxllq.solver.batching import fit_points
+from jaxllq.solver.compiling import compiled
 from jaxllq.solver.estimate import Polynomial
 from jaxllq.solver.problem import Model, Point, Position, Sample, Width
 
@@ -140,12 +141,21 @@ def cell_probabilities(
     h, positive = _read_bandwidth(bandwidth if rule == "given" else 1, len(axes), dtype)
 
     # Cells are numbered, not scaled, so that their distances are exact in any precision.
-    columns = [values, np.indices(axes, dtype).reshape(len(axes), -1).T, np.ones(len(values), dtype)]
+    columns: Any = [values, np.indices(axes, dtype).reshape(len(axes), -1).T, np.ones(len(values), dtype)]
     if not is_traced(values, h, model):
         columns = [pad(column, padded_length(len(values)), absent=True) for column in columns]
     valid = all_hold(valid, model_valid, positive)
+    values, places, present = columns
     *cells, h = _estimate(
-        model, *columns, np.array(axes, dtype), h, valid, rule=rule, normalize=bool(normalize)
+        model,
+        values,
+        places,
+        present,
+        cast(np.array(axes), dtype),
+        h,
+        valid,
+        rule=rule,
+        normalize=bool(normalize),
     )
     probabilities, se, frequencies = trim(cells, shape)
     return CellProbabilities(probabilities, se, h, frequencies)
@@ -193,7 +203,7 @@ def _read_bandwidth(bandwidth: Any, axes: int, dtype: np.dtype) -> tuple[Any, An
     return cast(keep(ok, h, 1), dtype) * np.ones(axes, dtype), valid
 
 
-@functools.partial(jax.jit, static_argnames=("rule", "normalize"))
+@compiled("rule", "normalize")
 def _estimate(
     model: Model,
     counts: Array,

@@ -12,13 +12,13 @@ from scipy.interpolate import RegularGridInterpolator
 from jaxllq.binning import pool
 from jaxllq.families import Family
 from jaxllq.inputs.arrays import whole
+from jaxllq.inputs.ordering import inverse
 from jaxllq.inputs.padding import pad, padded_length
 from jaxllq.inputs.rows import read_sample
 from jaxllq.inputs.weight_kinds import WeightKind
 from jaxllq.local.cross_validation import select_bandwidth
 from jaxllq.local.fit import fit
 from jaxllq.smoothing.axis import cut
-from jaxllq.smoothing.cells import inverse
 from jaxllq.smoothing.smooth import smooth
 from jaxllq.solver.problem import Position
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxllq.binning import cell_sums, pool
 from jaxllq.inputs.arrays import cast, is_traced, keep, namespace
+from jaxllq.inputs.ordering import inverse
 from jaxllq.inputs.padding import padded_length
 from jaxllq.smoothing.axis import BY_RANK, Axis, Cut, Slices, cut
 from jaxllq.solver.problem import Position, Sample, Width
@@ -157,15 +158,6 @@ def _crossed(cuts: list[Cut], present: Any, size: int, count: int) -> tuple[Any,
     occupied = key[xp.minimum(xp.searchsorted(cell, xp.arange(count)), rows - 1)]
     index = [occupied // math.prod([size] * (len(cuts) - 1 - j)) % size for j in range(len(cuts))]
     return order, xp.stack(columns, 1)[order], cell, xp.stack(index)
-
-
-def inverse(order: Any) -> Any:
-    """Of a permutation."""
-    if is_traced(order):
-        return order.at[order].set(np.arange(len(order), dtype=order.dtype))
-    back = np.empty_like(order)
-    back[order] = np.arange(len(order))
-    return back
 
 
 def _neighbours(rows: Sample, cell: Any, count: int) -> Any:

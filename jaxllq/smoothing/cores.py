@@ -15,6 +15,7 @@ from jaxllq.smoothing import averaging, dose, prediction, quantities, residuals,
 from jaxllq.smoothing.axis import in_t
 from jaxllq.smoothing.dose import EffectiveDose
 from jaxllq.smoothing.quantities import Combination
+from jaxllq.solver.compiling import compiled
 from jaxllq.solver.problem import Position, Sample
 from jaxllq.solver.status import Status
 
@@ -43,14 +44,14 @@ class CurveEstimate(Estimate):
         return self._between(averaging.margins, z, self.shift)
 
 
-@jax.jit
+@compiled()
 def evaluate(core: Core, _: None, points: tuple[Position, Array]) -> Estimate:
     valid = points[1] & core.valid
     eta, se, shift, status = shapes.evaluate(core.shape, points[0])
     return CurveEstimate(**vars(as_estimate(core.family, eta, se, status, valid, valid)), shift=shift)
 
 
-@jax.jit
+@compiled()
 def critical_value(core: Core, tail: Array) -> Array:
     """By the volume of tubes, with the tube's size judged from the degrees of freedom."""
     covariates, size = len(core.shape.axes), 3.5 * core.effective_df
@@ -68,7 +69,7 @@ class Question(NamedTuple):
     control: tuple[Position, Array] | None = None  # a dose, and its validity
 
 
-@jax.jit
+@compiled()
 def doses(question: Question, _: None, p: Array) -> EffectiveDose:
     (family, grid, freedom, valid), control = question.core, None
     p = jnp.where(valid & ~jnp.isnan(question.tail), p, jnp.nan)
@@ -88,7 +89,7 @@ def _as_quantity(question: Question, result: Combination, valid: Array) -> Quant
     return Quantity(estimate, se, lower, upper, p_value, status)
 
 
-@functools.partial(jax.jit, static_argnames=("order", "scale", "has_axis"))
+@compiled("order", "scale", "has_axis")
 def derivative(
     question: Question, _: None, points: tuple, *, order: int, scale: str, has_axis: bool
 ) -> Quantity:
@@ -97,7 +98,7 @@ def derivative(
     return _as_quantity(question, result if has_axis else jax.tree.map(jnp.ravel, result), valid)
 
 
-@jax.jit
+@compiled()
 def contrast(question: Question, _: None, points: tuple[Position, Position, Array]) -> Quantity:
     shape = question.core.shape
     return _as_quantity(
@@ -105,7 +106,7 @@ def contrast(question: Question, _: None, points: tuple[Position, Position, Arra
     )
 
 
-@functools.partial(jax.jit, static_argnames="sign")
+@compiled("sign")
 def extreme(question: Question, sign: int) -> Quantity:
     """In x, less the axis's origin."""
     (_, grid, _, valid), z = question.core, normal_quantile(question.tail)
@@ -122,7 +123,7 @@ def extreme(question: Question, sign: int) -> Quantity:
     )
 
 
-@jax.jit
+@compiled()
 def predictions(question: Question, _: None, points: tuple[Position, Array, Array]) -> tuple[Array, ...]:
     (family, shape, _freedom, valid), (at, size, allowed) = question.core, points
     eta, se = shapes.evaluate(shape, at)[:2]
@@ -133,7 +134,7 @@ def predictions(question: Question, _: None, points: tuple[Position, Array, Arra
     return tuple(masked(valid & allowed & ~jnp.isnan(question.tail), end) for end in ends)
 
 
-@functools.partial(jax.jit, static_argnames="kind")
+@compiled("kind")
 def row_residuals(core: Core, rows: Sample, kind: str) -> tuple[Array, Array]:
     """With the sum of their squares."""
     each = residuals.residuals(core.family, rows, shapes.evaluate(core.shape, rows.x).eta, kind)

@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -11,6 +10,7 @@ from jax import Array, lax
 from jaxllq.binning import can_pool
 from jaxllq.families import Family
 from jaxllq.inputs.arrays import cast, is_traced, namespace
+from jaxllq.inputs.ordering import inverse
 from jaxllq.inputs.padding import pad, pad_rows, padded_length
 from jaxllq.smoothing import levels, misfit
 from jaxllq.smoothing.axis import Axis
@@ -19,7 +19,6 @@ from jaxllq.smoothing.cells import (
     Cells,
     Options,
     cut_all,
-    inverse,
     least_bandwidths,
 )
 from jaxllq.smoothing.curve import Curve
@@ -28,6 +27,7 @@ from jaxllq.smoothing.passes import fit_in_passes
 from jaxllq.smoothing.scattered import fit_scattered
 from jaxllq.smoothing.shapes import Shape
 from jaxllq.smoothing.sharing import mixes, sizes_vary
+from jaxllq.solver.compiling import compiled
 from jaxllq.solver.problem import Model, Position, Sample, Width
 
 
@@ -63,7 +63,7 @@ def in_cells(model: Model, cells: Cells, rows: Assignment, sized: bool, valid: A
     return lax.cond(wide, lambda: fit(True), lambda: fit(False)) if is_traced(wide) else fit(bool(wide))
 
 
-@functools.partial(jax.jit, static_argnames=("monotone", "with_levels"))
+@compiled("monotone", "with_levels")
 def _on_grid(
     model: Model, cells: Cells, rows: Assignment | None, valid: Array, monotone: str | None, with_levels: bool
 ) -> Curve:
@@ -81,7 +81,7 @@ def in_many(model: Model, sample: Sample, weight_variance: Any, layout: Options,
     return _refitting(model, rows, axes, slices, least_bandwidths(layout, axes), valid)
 
 
-@jax.jit
+@compiled()
 def _refitting(
     model: Model, rows: Assignment, axes: tuple[Axis, ...], slices: tuple, narrowest: Array, valid: Array
 ) -> Curve:

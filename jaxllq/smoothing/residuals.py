@@ -6,6 +6,7 @@ from jax import Array, lax
 
 from jaxllq.families import Family
 from jaxllq.smoothing.scoring import stepped
+from jaxllq.solver.compiling import compiled
 from jaxllq.solver.problem import Sample
 
 KINDS = ("deviance", "pearson", "response")
@@ -28,7 +29,7 @@ def _root(square: Array) -> Array:
     return jnp.where(square <= 0, 0, jnp.sqrt(jnp.where(square <= 0, 1, square)))
 
 
-@jax.jit
+@compiled()
 def null_deviance(family: Family, rows: Sample) -> Array:
     """About the best constant, which Fisher scoring finds."""
 

@@ -23,7 +23,7 @@ from jaxllq.smoothing.grid import beyond_the_data, to_edge
 from jaxllq.smoothing.ladder import GLOBAL, RATIO, WIDEST
 from jaxllq.smoothing.levels import Adjusted
 from jaxllq.smoothing.texture import LINE_SPEED, Texture
-from jaxllq.smoothing.uneven import Additive
+from jaxllq.smoothing.uneven import SummedVariance
 from jaxllq.solver import prior, schedule
 from jaxllq.solver.batching import fit_points
 from jaxllq.solver.distance import Cycle, Line
@@ -44,7 +44,7 @@ class Scattered(NamedTuple):
     shares: Array  # (2, candidates): the weights of the estimate, and of an undersmoothed one
     unit: Array  # of eta
     texture: Texture  # with the mean variance, and the arc length of a unit of each t
-    noise: Additive
+    noise: SummedVariance
 
     @property
     def box(self) -> tuple[Array, Array]:
@@ -88,7 +88,7 @@ def fit_scattered(
     given, zero, grouped = model.family, jnp.zeros((), rows.sample.y.dtype), rows.sample.group is not None
     model = model._replace(distances=tuple(Line() if a.period is None else Cycle(zero + 1) for a in axes))
 
-    def one_pass(state: tuple[Family, Additive, Array]) -> tuple[tuple, tuple, Array]:
+    def one_pass(state: tuple[Family, SummedVariance, Array]) -> tuple[tuple, tuple, Array]:
         family, noise, eta = state
         current, sample, adjusted = model._replace(family=family), rows.sample, Adjusted(None, zero, zero)
         if grouped:
@@ -116,7 +116,7 @@ def fit_scattered(
         settled = not given.unknown and (given.quadratic or not grouped)
         return (family, following, eta), result, following.logs.any() | noise.logs.any() | (not settled)
 
-    even = Additive(levels.knots_of(slices), jnp.zeros((len(axes), uneven.BINS[1]), zero.dtype))
+    even = SummedVariance(levels.knots_of(slices), jnp.zeros((len(axes), uneven.BINS[1]), zero.dtype))
     family, eta = scoring.start(model, rows.sample if grouped else rows.sample.thinned(SCORED))
     most = scoring.FOR_SCORING if grouped and not given.quadratic else scoring.PASSES
     return scoring.repeated(one_pass, (family, even, eta), most)
@@ -138,7 +138,7 @@ def _without_levels(
 
 def _judged(
     shape: Scattered, weight_variance: Any, adjusted: Adjusted, as_units: Any
-) -> tuple[Scattered, Description, Additive, tuple]:
+) -> tuple[Scattered, Description, SummedVariance, tuple]:
     """The `shape` with its weights, from evenly spaced rows. Then their noise, and them with their fit."""
     family, scored = shape.model.family, shape.sample.thinned(SCORED)
     size, dtype = len(scored.y), scored.y.dtype

@@ -103,7 +103,7 @@ def stretched(cells: Cells, variance: Array) -> Cells:
     return cells._replace(slices=tuple(slices))
 
 
-class Additive(NamedTuple):
+class SummedVariance(NamedTuple):
     """For many covariates: a relative variance whose logarithm is a sum of curves along them."""
 
     knots: Array  # as in `Levels`
@@ -117,7 +117,9 @@ class Additive(NamedTuple):
         cyclic = [axis.period is not None for axis in axes]
         return jnp.exp(jnp.stack([*map(between_bins, self.logs, self.places(t, axes), cyclic)]).sum(0))
 
-    def refitted(self, rows: Sample, axes: tuple[Axis, ...], noise: Dispersion, overall: Array) -> "Additive":
+    def refitted(
+        self, rows: Sample, axes: tuple[Axis, ...], noise: Dispersion, overall: Array
+    ) -> "SummedVariance":
         """Each covariate explains what those before it left. The mean over the `rows` is 1."""
         t, logs = rows.x.high.T, []
         left = self.at(t, axes)

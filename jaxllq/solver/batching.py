@@ -1,6 +1,7 @@
 """Mapping one point's estimate over many points, in tiles that suit the device."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +15,20 @@ from jaxllq.solver.schedule import Summation
 from jaxllq.solver.window import Overall
 
 
-def fit_points(model: Model, sample: Sample, points: Point, *, single_step: bool = False) -> Polynomial:
-    """Fit at each of a vector of points, to convergence or by a `single_step` from least squares."""
-    overall, count = prior.overall(model, sample), points.bandwidth.shape[0]
-    rows, coefficients = model.width or len(sample.y), len(model.basis.terms)
+def fit_points(
+    model: Model, sample: Any, points: Point, *, single_step: bool = False, overall: Any = None
+) -> Polynomial:
+    """Fit at each of a vector of points, to convergence or by a `single_step` from least squares.
+
+    `overall` is that of the `sample` by default. Points that have their own rows need neither.
+    """
+    if overall is None and points.own is None:
+        overall = prior.overall(model, sample)
+    count, rows, coefficients = (
+        points.bandwidth.shape[0],
+        _rows(model, sample, points),
+        len(model.basis.terms),
+    )
     summation = schedule.row_sum(min(schedule.planned(count), 1024), rows, coefficients <= linear.UNROLLED)
 
     def finish(inputs: tuple[Point, Array, Solution | None]) -> Outcome:
@@ -37,13 +48,19 @@ def fit_points(model: Model, sample: Sample, points: Point, *, single_step: bool
     return jax.vmap(estimate.in_user_units, (None, 0))(model, outcomes)
 
 
+def _rows(model: Model, sample: Sample, points: Point) -> int:
+    """How many each point sees."""
+    return model.width or (len(sample.y) if points.own is None else points.own[0].y.shape[1])
+
+
 @schedule.knowing_batch
 def _solve(
     batch: int, model: Model, sample: Sample, overall: Overall, points: Point, strength: Array
 ) -> Solution:
-    rows, coefficients = model.width or len(sample.y), len(model.basis.terms)
+    rows, coefficients = _rows(model, sample, points), len(model.basis.terms)
     batch, count = schedule.planned(batch), schedule.planned(strength.shape[0])
-    summation = schedule.row_sum(batch * count, rows, coefficients <= linear.UNROLLED and model.width is None)
+    shared = model.width is None and points.own is None
+    summation = schedule.row_sum(batch * count, rows, coefficients <= linear.UNROLLED and shared)
     many = summation is schedule.sum_in_turn
     size = max(128, 2**18 // batch) if many else schedule.tile_size(rows * coefficients)
     # A second loop doubles the time to compile, which only a large job earns back.

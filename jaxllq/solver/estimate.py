@@ -62,6 +62,8 @@ def open_window(
     summation: Summation = sum_at_once,
 ) -> tuple[Window, Vector]:
     """The point's problem, and a constant near its mean to start from."""
+    if point.own is not None:
+        sample, overall = point.own
     if point.left_out is not None:
         sample, overall = _without(model, sample, point)
     if model.width is not None and point.first is not None:

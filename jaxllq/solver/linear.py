@@ -2,6 +2,7 @@
 
 Vectors are tuples of scalars, and so are the rows of small matrices. Under `vmap` each entry is then a
 contiguous array over the points, which is several times faster on a CPU than a batch of tiny matrices.
+Larger matrices are arrays, and with a `Plane` so are the entries of a vector.
 """
 
 import functools
@@ -10,8 +11,11 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.flatten_util import ravel_pytree
 
-from jaxllq.basis import Basis, monomial
+from jaxllq.basis import Basis, Plane, monomial
+from jaxllq.solver import dense
+from jaxllq.solver.schedule import Outer
 
 Vector = tuple[Array, ...]
 Matrix = Sequence[Sequence[Array]] | Array
@@ -28,30 +32,37 @@ def scale(a: Vector, factor: Array | float) -> Vector:
 
 
 def dot(a: Vector, b: Vector) -> Array:
-    return functools.reduce(lax.add, (i * j for i, j in zip(a, b, strict=True)))
+    return functools.reduce(lax.add, (jnp.sum(i * j) if i.ndim else i * j for i, j in zip(a, b, strict=True)))
 
 
 def largest(a: Vector) -> Array:
-    return functools.reduce(lax.max, map(lax.abs, a))
+    return functools.reduce(lax.max, (jnp.abs(i).max() if i.ndim else lax.abs(i) for i in a))
 
 
-def first_moments(basis: Basis, u: Vector, weight: Array) -> Vector:
-    """One row's weight * z."""
+def is_unrolled(basis: Basis) -> bool:
+    return len(basis.terms) <= UNROLLED and not isinstance(basis, Plane)
+
+
+def first_moments(basis: Basis, u: Vector, weight: Array) -> Any:
+    """One row's weight * z, in a form that can be summed over rows."""
+    if isinstance(basis, Plane):
+        return (weight, Outer(u[0], weight))[: basis.degree + 1]
     return tuple(monomial(u, term, weight) for term in basis.terms)
 
 
 def second_moments(basis: Basis, u: Vector, weight: Array) -> Any:
-    """One row's weight * z zᵀ, in a form that can be summed over rows and given to `matrix`."""
-    if len(basis.terms) > UNROLLED:
-        z = jnp.stack(basis([jnp.where(weight == 0, 0, each) for each in u]))
-        return (weight * z)[:, None] * z[None, :]
-    return {term: monomial(u, term, weight) for term in Basis(basis.covariates, 2 * basis.degree).terms}
+    """One row's weight * z zᵀ, for `matrix` once it is summed. If eta is a vector, the weight is a matrix."""
+    if is_unrolled(basis):
+        return {term: monomial(u, term, weight) for term in Basis(basis.covariates, 2 * basis.degree).terms}
+    z = jnp.hstack(basis([jnp.where(jnp.any(weight != 0), each, 0) for each in u]))
+    return Outer(jnp.outer(z, z), weight) if weight.ndim else Outer(weight * z, z)
 
 
 def matrix(basis: Basis, moments: Any, ridge: Vector) -> Matrix:
     """Arrange summed `second_moments` as a matrix, and add `ridge` to its diagonal."""
-    if len(basis.terms) > UNROLLED:
-        return moments + jnp.diag(jnp.stack(ridge))
+    if not is_unrolled(basis):
+        added = jnp.diag(ravel_pytree(ridge)[0])
+        return added + (moments if moments.ndim == 2 else moments.swapaxes(1, 2).reshape(added.shape))
     rows = [[moments[tuple(sorted(a + b))] for b in basis.terms] for a in basis.terms]
     for j, extra in enumerate(ridge):
         rows[j][j] += extra
@@ -67,31 +78,22 @@ def _safe_pivot(pivot: Array, diagonal: Array) -> Array:
 def inverse(matrix: Matrix) -> Matrix:
     """Invert a symmetric matrix."""
     p = len(matrix)
-    if p <= UNROLLED:
-        one, zero = jnp.ones_like(matrix[0][0]), jnp.zeros_like(matrix[0][0])
-        return [solve(matrix, tuple(one if i == j else zero for i in range(p))) for j in range(p)]
-    original = jnp.asarray(matrix)
-
-    def sweep(j: Array, a: Array) -> Array:
-        here = jnp.arange(p) == j
-        column = jnp.where(here, -1, a[j])
-        kept = jnp.where(here[:, None] | here[None, :], 0, a)
-        return kept - column[:, None] * (column / _safe_pivot(a[j, j], original[j, j]))[None, :]
-
-    return -lax.fori_loop(0, p, sweep, original)
+    if isinstance(matrix, Array):
+        return dense.solve(matrix, jnp.eye(p, dtype=matrix.dtype))
+    one, zero = jnp.ones_like(matrix[0][0]), jnp.zeros_like(matrix[0][0])
+    return [solve(matrix, tuple(one if i == j else zero for i in range(p))) for j in range(p)]
 
 
 def times(matrix: Matrix, vector: Vector) -> Vector:
-    if len(vector) <= UNROLLED:
-        return tuple(dot(tuple(row), vector) for row in matrix)
-    return tuple(jnp.matmul(jnp.asarray(matrix), jnp.stack(vector), precision="highest"))
+    if isinstance(matrix, Array):
+        flat, restore = ravel_pytree(vector)
+        return restore(dense.product(matrix, flat))
+    return tuple(dot(tuple(row), vector) for row in matrix)
 
 
 def product(a: Matrix, b: Matrix) -> Matrix:
     """a bᵀ."""
-    if len(a) <= UNROLLED:
-        return [times(b, tuple(row)) for row in a]
-    return jnp.matmul(jnp.asarray(a), jnp.asarray(b).T, precision="highest")
+    return dense.product(jnp.asarray(a), b.T) if isinstance(b, Array) else [times(b, tuple(row)) for row in a]
 
 
 def diagonal(matrix: Matrix) -> Vector:
@@ -100,10 +102,10 @@ def diagonal(matrix: Matrix) -> Vector:
 
 def solve(matrix: Matrix, vector: Vector) -> Vector:
     """Solve a symmetric system."""
-    p = len(vector)
-    if p > UNROLLED:
-        return times(inverse(matrix), vector)
-    a, b = [list(row) for row in matrix], list(vector)
+    if isinstance(matrix, Array):
+        flat, restore = ravel_pytree(vector)
+        return restore(dense.solve(matrix, flat))
+    p, a, b = len(vector), [list(row) for row in matrix], list(vector)
     for j in range(p):
         a[j][j] = 1 / _safe_pivot(a[j][j], matrix[j][j])
         for i in range(j + 1, p):

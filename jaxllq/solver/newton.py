@@ -44,11 +44,10 @@ class _Move(NamedTuple):
         return _Move(self.beta, step, self.slope * factor, self.curvature * factor**2)
 
 
-def step(window: Window, beta: Vector) -> tuple[Vector, Array]:
-    """Where one undamped step from `beta` leads, and whether the Hessian was singular."""
+def step(window: Window, beta: Vector) -> tuple[Vector, Matrix]:
+    """Where one undamped step from `beta` leads, and the negative Hessian."""
     gradient, hessian = objective.derivatives(window, beta)
-    singular = linear.is_singular(hessian, linear.inverse(hessian))
-    return linear.add(beta, linear.solve(hessian, gradient)), singular
+    return linear.add(beta, linear.solve(hessian, gradient)), hessian
 
 
 def maximise(window: Window, beta: Vector, rough_start: bool = False) -> Solution:
@@ -68,8 +67,8 @@ def _iterate(window: Window, beta: Vector, max_steps: int) -> Solution:
         move, converged, hopeless = _advance(window, carry[0])
         return move, jnp.where(hopeless, _NO_MAXIMUM, jnp.where(converged, _CONVERGED, carry[1] - 1))
 
-    zero = 0 * beta[0]
-    start = _Move(beta, (zero,) * len(beta), zero, zero)
+    zero = 0 * linear.dot(beta[:1], beta[:1])
+    start = _Move(beta, tuple(lax.broadcast(zero, b.shape) for b in beta), zero, zero)
     last, left = lax.while_loop(lambda carry: carry[1] > 0, advance, (start, zero + max_steps))
     beta = _select(left == _CONVERGED, linear.add(last.beta, last.step), last.beta)
     return Solution(beta, left == _CONVERGED, left == _NO_MAXIMUM)
@@ -89,7 +88,7 @@ def _advance(window: Window, tried: _Move) -> tuple[_Move, Array, Array]:
     converged = _converged(window, length, rise, hessian[0][0], tolerance)
     factor = jnp.minimum(_halley(tried, slope, hessian, converged), longest / length)
     move = _select(accepted, newton.scaled(factor), tried.scaled(BACKTRACK))
-    return move, accepted & converged, accepted & _diverging(window, hessian)
+    return move, accepted & converged, accepted & diverging(window, hessian)
 
 
 def _limits(window: Window, tried: _Move, reach: Array) -> tuple[Array, Array]:
@@ -126,7 +125,7 @@ def _halley(tried: _Move, slope: Array, hessian: Matrix, converged: Array) -> Ar
     return 1 / jnp.clip(1 - jnp.where((curvature > 0) & lax.is_finite(bend) & ~converged, bend, 0), *HALLEY)
 
 
-def _diverging(window: Window, hessian: Matrix) -> Array | bool:
+def diverging(window: Window, hessian: Matrix) -> Array | bool:
     """Without a prior, the steps towards infinity never shrink, until rounding erases the curvature."""
     if window.model.textbook is None:
         return False

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxllq.solver import linear, prior
@@ -15,7 +16,7 @@ def objective(window: Window, beta: Vector) -> Array:
     """What the estimate maximises: Σ w K ℓ(eta; y) over the rows, plus a term for each coefficient."""
     family = window.model.family
     likelihood = window.sum(lambda row: row.weight * family.log_likelihood(window.eta(beta, row), row.data.y))
-    return likelihood + sum(_coefficient_term(b, *_penalty(window, j)) for j, b in enumerate(beta))
+    return likelihood + sum(_coefficient_term(b, *_penalty(window, j)).sum() for j, b in enumerate(beta))
 
 
 def _coefficient_term(
@@ -68,5 +69,7 @@ def prior_derivatives(window: Window, beta: Vector) -> tuple[Vector, Vector]:
 
 @functools.partial(jax.jit, static_argnums=1)  # traced once, for the many places that need it
 def _term_derivatives(beta: Array, is_intercept: bool, *weights: Any) -> tuple[Array, Array]:
-    arguments = beta, is_intercept, *weights
-    return jax.grad(_coefficient_term)(*arguments), -jax.hessian(_coefficient_term)(*arguments)
+    """Each entry of `beta` has a term of its own, so the Hessian is diagonal."""
+    slope = jax.grad(lambda beta: _coefficient_term(beta, is_intercept, *weights).sum())
+    first, second = jax.jvp(slope, (beta,), (jnp.ones_like(beta),))
+    return first, -second

@@ -28,11 +28,11 @@ def least_squares_start(window: Window, local: Vector) -> tuple[Vector, Array]:
     A robust family gets least absolute deviations instead.
     """
     problem = _least_squares(window)
-    fitted, singular = newton.step(problem, linear.scale(local, 0))
+    fitted, hessian = newton.step(problem, linear.scale(local, 0))
     if window.model.family.is_robust:
         fitted = _least_deviations(problem, fitted)
     # A design that least squares cannot fit gets a harmless start, as its result will be masked.
-    usable = jnp.ones_like(singular) if window.model.textbook is None else ~(window.model.textbook & singular)
+    usable = ~jnp.asarray(newton.diverging(window, hessian))
     fitted = tuple(jnp.where(usable, b, 0) for b in fitted)
     return fitted if window.sample.multiplier is not None else _on_link_scale(
         window, fitted, local[0]

@@ -59,6 +59,12 @@ def overall(model: Model, sample: Sample) -> Overall:
     return Overall(eta, information, dispersion, unit, spread(sample.x, share, model.distances))
 
 
+def without(family: Family, whole: Overall, size: Array, events: Array) -> Overall:
+    """Centred on the rows that remain, given their totals. There must be no offsets."""
+    eta = family.eta(_overall_mean(family, events / size, size))
+    return whole._replace(eta=eta, information=family.information(eta)) if family.event_ends else whole
+
+
 def _overall_mean(family: Family, mean: Array, size: Array) -> Array:
     """The mean response, with half an observation added against each end of its range."""
     low, high = family.response_range

@@ -1,7 +1,7 @@
 """What the solver is given."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -81,6 +81,7 @@ class Point(NamedTuple):
     left_out: Array | None = None  # a group to leave out; if the rows have none, those at the point are
     added_score: Array | None = None  # of eta at the point: -1 takes one Poisson count from a row there
     first: Array | None = None  # the first of the `Model.width` consecutive rows that the point sees
+    own: Any = None  # a `Sample` and an `Overall` for this point alone, in place of those of all points
 
 
 @jax.tree_util.register_static

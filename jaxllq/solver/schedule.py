@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.core import Tracer
 from jax.custom_batching import custom_vmap
 
 
@@ -32,10 +33,23 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+class Outer(NamedTuple):
+    """The outer product of two arrays. A sum of them over the rows is one matrix product."""
+
+    left: jax.Array
+    right: jax.Array
+
+
 @Summation
 def sum_at_once(term: Callable[[Any], Any], rows: Any) -> Any:
     """Sum `term` over the rows, vectorised along them."""
-    return jax.tree.map(lambda terms: terms.sum(0), jax.vmap(term)(rows))
+
+    def total(terms: Any) -> jax.Array:
+        return (
+            jnp.tensordot(*terms, (0, 0), precision="highest") if isinstance(terms, Outer) else terms.sum(0)
+        )
+
+    return jax.tree.map(total, jax.vmap(term)(rows), is_leaf=lambda node: isinstance(node, Outer))
 
 
 @Summation
@@ -97,6 +111,40 @@ def map_in_tiles(function: Callable[[Any], Any], points: Any, size: int) -> Any:
 
     results = lax.map(jax.checkpoint(jax.vmap(function), prevent_cse=False), jax.tree.map(split, points))
     return jax.tree.map(lambda leaf: leaf.reshape(tiles * size, *leaf.shape[2:])[:count], results)
+
+
+def map_where(function: Callable[[jax.Array], Any], needed: jax.Array, size: int) -> Any:
+    """`function` of the indices that are `needed`, in tiles of `size`, of which the empty ones are skipped.
+
+    Any other index gets the result of a needed one.
+    """
+    tiles, count = -(-len(needed) // size), jnp.count_nonzero(needed)
+    index = jnp.nonzero(needed, size=tiles * size, fill_value=jnp.argmax(needed))[0].reshape(tiles, size)
+    function = jax.jit(function)  # traced once
+    blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(function, index[0]))
+
+    def tile(inputs: tuple[jax.Array, jax.Array]) -> Any:
+        return lax.cond(in_any_lane(inputs[1]), function, lambda _: blank, inputs[0])
+
+    results = lax.map(jax.checkpoint(tile, prevent_cse=False), (index, size * jnp.arange(tiles) < count))
+    rank = jnp.maximum(jnp.cumsum(needed) - 1, 0)
+    return jax.tree.map(lambda leaf: leaf.reshape(tiles * size, *leaf.shape[2:])[rank], results)
+
+
+def chosen(mask: jax.Array, a: Any, b: Any) -> Any:
+    """`a` at the points where `mask` holds, and `b` at the others."""
+    return jax.tree.map(lambda i, j: jnp.where(jnp.expand_dims(mask, range(1, i.ndim)), i, j), a, b)
+
+
+def unless(good: jax.Array, results: Any, better: Callable[[], Any]) -> Any:
+    """The `results` if they are `good`. `better` is compiled only if it may be needed."""
+    if not isinstance(good, Tracer):
+        return results if good else better()
+
+    def replaced() -> Any:
+        return jax.tree.map(functools.partial(jnp.where, good), results, better())
+
+    return lax.cond(in_any_lane(~good), replaced, lambda: results)
 
 
 def knowing_batch(function: Callable[..., Any], batch: int = 1) -> Callable[..., Any]:

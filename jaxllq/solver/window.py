@@ -15,11 +15,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxllq.basis import monomial
 from jaxllq.solver.linear import Vector
 from jaxllq.solver.problem import Model, Position, Sample
 from jaxllq.solver.schedule import Summation
-from jaxllq.solver.spread import Spread
 
 
 class Overall(NamedTuple):
@@ -29,7 +27,7 @@ class Overall(NamedTuple):
     information: Array  # about eta, per unit of size
     dispersion: Array  # Pearson's, or 1 where the family fixes it
     unit: Array  # the standard deviation of a measurement on the link scale, or 1 for events
-    spread: Spread
+    spread: Any  # a `Spread`, which only the prior's scale and the status need
 
 
 class Row(NamedTuple):
@@ -57,7 +55,7 @@ class Window(NamedTuple):
     per_bandwidth: Array  # reciprocals, one for each covariate
     per_scale: Array
     strength: Array  # of the prior
-    precision: Array | None  # as in `Point`
+    precision: Any  # as in `Point`
     added_score: Array | None
     summation: Summation
 
@@ -67,8 +65,7 @@ class Window(NamedTuple):
 
     def eta(self, beta: Vector, row: Row, *, masked: bool = True) -> Array:
         """A row's eta. If `masked`, the polynomial is left out beyond the window, where it might overflow."""
-        terms = (monomial(row.u, term, b) for term, b in zip(self.model.basis.terms, beta, strict=True))
-        polynomial = functools.reduce(lax.add, terms)
+        polynomial = self.model.basis.polynomial(row.u, beta)
         return row.baseline + row.gain * (row.if_seen(polynomial) if masked else polynomial)
 
     @property

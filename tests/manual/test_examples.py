@@ -40,3 +40,15 @@ def test_the_potency_is_unbiased_and_the_bootstrap_has_its_spread(optimised):
     assert np.median(found["repeated"]) == pytest.approx(4, rel=0.07)
     assert np.log(found["bootstrap"]).std() == pytest.approx(np.log(found["repeated"]).std(), rel=0.25)
     assert found["covered"] > 0.9
+
+
+@pytest.mark.slow
+def test_a_local_head_classifies_digits(optimised):
+    accuracy = run("digits")["accuracy"]
+    assert accuracy["local"] > 0.9 and accuracy["local"] > accuracy["linear"] - 0.02
+
+
+@pytest.mark.slow
+def test_a_line_beats_an_average_in_context():
+    errors = run("in_context")["errors"]
+    assert errors[1] < errors[0] / 2
