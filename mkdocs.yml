@@ -37,6 +37,7 @@ nav:
       - How to choose: choosing.md
       - Data frames and dates: data.md
       - Use with JAX: jax.md
+      - A layer for JAX models: layer.md
       - scikit-learn: scikit-learn.md
       - Coming from locfit, mgcv or statsmodels: migrating.md
   - Reference:
