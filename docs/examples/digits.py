@@ -1,3 +1,5 @@
+"""An encoder is trained with a local multinomial head, and with a linear one."""
+
 import jax
 import jax.numpy as jnp
 import numpy as np

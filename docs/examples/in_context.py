@@ -1,3 +1,5 @@
+"""Causal attention at degrees 0 and 1, on regression in context."""
+
 import jax
 import jax.numpy as jnp
 import numpy as np

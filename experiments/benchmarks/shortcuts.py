@@ -14,7 +14,11 @@ import jaxllq
 from experiments.benchmarks.large_samples import AT, draw
 from experiments.measure import first_call, header, machine, row, run_r, timed
 
-README = "(c := jaxllq.smooth(d.x, d.y, trials=d.trials, family='binomial'), len(c.summary()), c.effective_dose(0.5))"
+README = """(
+    curve := jaxllq.smooth(d.x, d.y, trials=d.trials, family="binomial"),
+    len(curve.summary()),
+    curve.effective_dose(0.5),
+)"""
 
 
 def locfit(x, y, family, bandwidth, **more):
