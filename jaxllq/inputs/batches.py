@@ -9,7 +9,16 @@ from jax import Array
 
 from jaxllq.families import Family
 from jaxllq.families.multinomial import Multinomial
-from jaxllq.inputs.arrays import as_numbers, is_finite, is_positive, is_traced, namespace, precision, require
+from jaxllq.inputs.arrays import (
+    as_numbers,
+    as_position,
+    is_finite,
+    is_positive,
+    is_traced,
+    namespace,
+    precision,
+    require,
+)
 
 SUM_SLACK = 0.02  # by which labels may miss a sum of 1, as they do in bfloat16
 
@@ -21,6 +30,7 @@ class Batch(NamedTuple):
     bandwidth: Array  # broadcasts against `at`
     mask: Array | None  # broadcasts against (..., m, n)
     ridge: Array
+    remainders: Any = None  # what rounding takes from `x` and `at`, as it would from timestamps
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -31,7 +41,7 @@ class Batch(NamedTuple):
 
 def read_batch(*values: Any) -> tuple[Batch, np.dtype]:
     """From the fields of a `Batch`, with the dtype of the result. Device arrays stay where they are."""
-    given = dict(zip(Batch._fields, values, strict=True))
+    given = dict(zip(Batch._fields[:-1], values, strict=True))
     mask, dtype = given.pop("mask"), precision(*values[:3])
     floats = {
         a.dtype
@@ -48,12 +58,14 @@ def read_batch(*values: Any) -> tuple[Batch, np.dtype]:
             raise TypeError(f"`mask` must be boolean, True where a point may see a row, not {mask.dtype}.")
     batch = Batch(**arrays, mask=mask)
     _require_shapes(batch)
-    if isinstance(arrays["x"], np.ndarray) and isinstance(arrays["at"], np.ndarray):
-        # float32 would round timestamps together.
-        origin = np.nan_to_num(arrays["at"].reshape(-1, batch.at.shape[-1])[0], posinf=0, neginf=0)
-        batch = batch._replace(x=arrays["x"] - origin, at=arrays["at"] - origin)
+    batch = batch._replace(remainders=tuple(_remainder(name, given[name], dtype) for name in ("x", "at")))
     batch = jax.tree.map(lambda a: a if isinstance(a, Array) or a.dtype == bool else a.astype(dtype), batch)
     return batch, floats.pop() if len(floats) == 1 and min(floats).itemsize < 4 else dtype
+
+
+def _remainder(name: str, value: Any, dtype: np.dtype) -> Any:
+    exact = isinstance(value, Array) and jnp.issubdtype(value.dtype, jnp.floating)
+    return None if exact else as_position(name, value, dtype).low
 
 
 def _require_shapes(batch: Batch) -> None:

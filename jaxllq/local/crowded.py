@@ -15,6 +15,7 @@ from jaxllq.inputs.ordering import inverse
 from jaxllq.inputs.padding import call_at_points
 from jaxllq.local.results import Fit, means
 from jaxllq.solver.problem import Point
+from jaxllq.solver.status import Status
 
 FEWEST_POINTS = 4000  # below which all are fitted
 KNOTS, PER_BANDWIDTH = 460, 24  # the least numbers of knots, in all and in one bandwidth
@@ -125,5 +126,6 @@ def _rough(knots: _Fitted, arc: np.ndarray, logs: np.ndarray) -> np.ndarray:
 
     of_eta = bends(fits.eta) - knots.per_bandwidth[1:-1] * bends(logs[knots.rank])
     bend = np.pad(np.maximum(abs(of_eta), 2 * abs(bends(fits.se))) / fits.se[1:-1], 1)
-    changes = (np.diff(fits.status) != 0) | np.diff(np.isnan(fits.eta))
+    erratic = ~np.isin(fits.status, [Status.OK, Status.EMPTY])
+    changes = (np.diff(fits.status) != 0) | erratic[1:]
     return (np.maximum(bend[1:], bend[:-1]) * gaps**2 > ALLOWED) | changes

@@ -125,7 +125,8 @@ def _plan_bins(core: _Core, known: _Inputs) -> tuple[list[_Job], list[_Part]]:
     The error of linear binning falls with the square of the step, so that move is about thrice the error.
     """
     model, sample, points = known
-    bandwidth = points.point.bandwidth[:, 0]
+    extent = np.ptp(sample.x.high) or np.inf  # a wider window needs no wider bins
+    bandwidth = np.minimum(points.point.bandwidth[:, 0], extent)
     jobs, parts, exact = [], [], []
 
     def trial(rows: Sample, chosen: np.ndarray) -> Fit:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -58,7 +59,8 @@ def local_mean(
             treats the k columns as separate responses, at a dispersion of 1.
         degree: 0 or 1.
         kernel: As in `fit`, and a product over the covariates.
-        ridge: On the slopes. It keeps them finite where the rows do not determine them.
+        ridge: On the slopes. It keeps them finite where the rows do not determine them. At 0,
+            derivatives there have no meaning.
         mask: Boolean `(..., m, n)`, and True where a point may see a row. A point that sees none, or has
             none within its kernel's support, gives 0. A hidden row may hold NaN.
 
@@ -100,16 +102,22 @@ def _layer(
     valid &= (sound[:, None] if mask is None else sound[:, None] | ~mask).all(-1)
 
     filler = 1 / k if isinstance(model.family, Multinomial) else model.family.inner_mean(jnp.zeros((), dtype))
-    x = flat(jnp.where(ok["x"], batch.x, 0), n, d)
+
+    def positions(name: str, low: Any, count: int) -> Position:
+        return Position(getattr(batch, name), low).map(
+            lambda part: flat(jnp.where(ok[name], part, 0), count, d)
+        )
+
+    x, at = map(positions, ("x", "at"), batch.remainders, (n, m))
     y = _softened(model.family, flat(jnp.where(ok["y"].all(-1, keepdims=True), batch.y, filler), n, k))
     # Unlike 1 / h, this has no square in its derivative, which a tiny h would overflow.
     per_bandwidth = jnp.exp(-jnp.log(jnp.where(ok["bandwidth"], batch.bandwidth, 1)))
-    points = flat(jnp.where(ok["at"], batch.at, 0), m, d), flat(per_bandwidth, m, d), mask
+    points = at, flat(per_bandwidth, m, d), mask
 
     entries = n * (d + k) if model.family.quadratic or not model.basis.degree else k * (d + 1) * max(n, k * d)
     size = max(TILE // (schedule.planned(math.prod(leading)) * entries), 1)
 
-    def in_one_context(x: Array, y: Array, points: tuple) -> Array:
+    def in_one_context(x: Position, y: Array, points: tuple) -> Array:
         one = functools.partial(_at_point, model, jnp.where(ok["ridge"], batch.ridge, 1), x, y)
         return schedule.map_in_tiles(one, points, size)
 
@@ -126,9 +134,9 @@ def _softened(family: Family, y: Array) -> Array:
     return y + SOFTENING if low == 0 else y
 
 
-def _at_point(model: Model, ridge: Array, x: Array, y: Array, point: tuple) -> Array:
+def _at_point(model: Model, ridge: Array, x: Position, y: Array, point: tuple) -> Array:
     (at, per_bandwidth, mask), family = point, model.family
-    u = (x - at[None]) * per_bandwidth[None]
+    u = x.minus(at) * per_bandwidth[None]
     logs = model.kernel.log(u).sum(1)
     seen = jnp.array(True) if mask is None else mask
     seen = seen if math.isinf(model.kernel.support) else seen & (logs > -jnp.inf)

@@ -29,6 +29,7 @@ from jaxllq.solver.window import Overall
 ERROR = 0.012  # in standard errors, that the step, the interpolation and the cells may each add
 LEVERAGE = 5  # times that error, beyond which a row is not taken out by one step
 FEWEST_CELLS = 8  # on one side of a point, without which a slope could rest on the rows within a cell
+SWAMPING = 0.999  # a row's share of its cell, beyond which the others would be lost to rounding
 TREND = 0.04  # of the dispersion, that the slope within cells may add to it
 TILES = 64  # parts in which the rows that need a fit are worked through,
 LEAST_TILE = 100  # each of at least so many
@@ -86,6 +87,11 @@ def _firsts(rank: Array) -> Array:
     )
 
 
+def _spanned(line: Distinct, bandwidth: Array) -> Array:
+    """The bandwidth, or the rows' extent if that is less."""
+    return jnp.minimum(bandwidth, line.t[-1] - line.t[0] + 1e-30)
+
+
 def _steps(t: Array, width: Array) -> Array:
     """How many edges of a grid lie between each row and the one before."""
     whole = jnp.floor(lax.stop_gradient(t / width))
@@ -121,7 +127,7 @@ def _from_cells(
     point, enough = _windows(model, line, bandwidth, fineness)
     fit_at = jax.jit(lambda index: fit_points(model, None, jax.vmap(point)(index)))
     size = min(max(count // TILES, LEAST_TILE), count)
-    steps = _steps(line.t, bandwidth / fineness.knots)
+    steps = _steps(line.t, _spanned(line, bandwidth) / fineness.knots)
     ends = jnp.append((steps[1:] > 1) | ~present[1:], True) | (np.arange(count) == 0)
     is_knot = present & ((steps > 0) | ends)
 
@@ -130,7 +136,9 @@ def _from_cells(
         fits = schedule.map_where(fit_at, needed, size)
 
         def from_knots() -> tuple:
-            between, rough, fine = _between(model.family, line, fits, is_knot, bandwidth, fineness)
+            between, rough, fine = _between(
+                model.family, line, fits, is_knot, _spanned(line, bandwidth), fineness
+            )
             fine = (fine & enough) | (not fineness.checked)
             return (
                 present & ~is_knot & (rough | fineness.every_row) & fine,
@@ -152,7 +160,7 @@ def _windows(model: Model, line: Distinct, bandwidth: Array, fineness: Fineness)
     """
     rows, count = line.rows, len(line.t)
     reach = math.ceil(fineness.cells * model.kernel.reach) + 1
-    t, step, width = line.t, bandwidth / fineness.cells, 2 * reach + 1
+    t, step, width = line.t, _spanned(line, bandwidth) / fineness.cells, 2 * reach + 1
     if fineness.in_range:
         reach = width = fineness.cells
         t, step = t - t[0], jnp.maximum(t[-1] - t[0], 1e-30) / (width - 0.01)
@@ -196,7 +204,8 @@ def _windows(model: Model, line: Distinct, bandwidth: Array, fineness: Fineness)
         overall = prior.without(model.family, line.overall, *rest)
         return Point(rows.x.map(lambda part: take(part, i)), bandwidth[None], own=(window, overall))
 
-    return point, jnp.all(spread_out | ~pooled)
+    swamps = (members[cell] > 1) & (rows.weight > SWAMPING * cells[0].weight[cell])
+    return point, jnp.all((spread_out & ~swamps) | ~pooled)
 
 
 def _less(cell: Sample, row: Sample, others: Array) -> Sample:

@@ -34,17 +34,18 @@ def agree(fine: Any, coarse: Any) -> Any:
 
 
 class _Binned(NamedTuple):
-    rows: Sample  # one for each node, with x from the overall origin
+    rows: Sample  # one for each node, with x from the origin
+    origin: Position
     low: Array
     step: Array
-    widest: Array  # the reach of the widest window
+    widest: Array  # the most of the grid that one window spans
 
 
 def fit_traced(core: Callable[..., Fit], model: Model, sample: Sample, points: tuple[Point, Array]) -> Fit:
     """For a vector of points, each with its validity."""
     model, sample, points = jax.tree.map(jnp.asarray, (model, sample, points))
     overall, count = prior.overall(model, sample), len(points[1])
-    binned = _binned(model, sample, overall, points[0])
+    binned = _binned(model, sample, points[0])
 
     def attempt(width: int | None, index: Array) -> tuple[Fit, Array]:
         some = jax.tree.map(lambda leaf: leaf[index], points)
@@ -65,27 +66,37 @@ def fit_traced(core: Callable[..., Fit], model: Model, sample: Sample, points: t
     return results[0]
 
 
-def _binned(model: Model, sample: Sample, overall: Overall, point: Point) -> _Binned:
-    spread, point = lax.stop_gradient((overall.spread, point))
-    count = min(MOST_BINS, len(sample.y) // 4)
-    x, at = sample.x.minus(spread.origin), point.at.minus(spread.origin)
-    reach = point.bandwidth * model.kernel.reach
-    low = jnp.maximum(jnp.min(at - reach), spread.lowest[0])
-    high = jnp.minimum(jnp.max(at + reach), spread.lowest[0] + spread.extent[0])
-    step = jnp.maximum(high - low, reach.min()) / (count - 3)
+def _binned(model: Model, sample: Sample, point: Point) -> _Binned:
+    count, present = min(MOST_BINS, len(sample.y) // 4), sample.weight > 0
+    # Distances are taken from a row among the points, as a far one would round the others together.
+    middle = point.at.map(lambda part: part[jnp.argsort(point.at.high[:, 0])[len(part) // 2]])
+    nearest = jnp.argmin(jnp.where(present, jnp.abs(sample.x.minus(middle)[:, 0]), np.inf))
+    origin, point = lax.stop_gradient((sample.x.map(lambda part: part[nearest]), point))
+    x, at = sample.x.minus(origin), point.at.minus(origin)
+    reach, known = point.bandwidth * model.kernel.reach, lax.stop_gradient(x[:, 0])
+    low = jnp.maximum(jnp.min(at - reach), jnp.min(known, initial=0, where=present))
+    high = jnp.minimum(jnp.max(at + reach), jnp.max(known, initial=0, where=present))
+    length = jnp.where(high > low, high - low, reach.min())
+    step = length / (count - 3)
     inside = (x[:, 0] >= low - step) & (x[:, 0] <= high + step)
     weight, frequency = (jnp.where(inside, column, 0) for column in (sample.weight, sample.frequency))
     rows = sample._replace(x=Position(x), weight=weight, frequency=frequency)
-    return _Binned(binning.linear_bins(model.family, rows, low, step, count), low, step, reach.max())
+    return _Binned(
+        binning.linear_bins(model.family, rows, low, step, count),
+        origin,
+        low,
+        step,
+        jnp.minimum(2 * reach.max(), length),
+    )
 
 
 def _from_bins(
     core: Callable[..., Fit], model: Model, binned: _Binned, overall: Overall, points: tuple[Point, Array]
 ) -> tuple[Fit, Array]:
     """With whether each point's fit can be trusted."""
-    (rows, low, step, widest), origin = binned, lax.stop_gradient(overall.spread.origin)
+    rows, origin, low, step, widest = binned
     count, width = len(rows.y), int(model.width or 0)
-    steps = step * jnp.ceil(2 * widest / (width - 4) / step) * np.array([1, 2], step.dtype)
+    steps = step * jnp.ceil(widest / (width - 4) / step) * np.array([1, 2], step.dtype)
     grids = jax.vmap(lambda step: binning.linear_bins(model.family, rows, low, step, count))(steps)
 
     # Both grids lie end to end, so that one program fits from either.
@@ -102,6 +113,7 @@ def _from_bins(
     result, check = (jax.tree.map(lambda leaf, k=k: leaf[k::2], both) for k in (0, 1))
 
     good = agree(result, check) & (point.bandwidth[:, 0] >= FEWEST * steps[0])
+    good &= jnp.abs(point.at.minus(origin)[:, 0]) * jnp.finfo(step.dtype).eps < steps[0] / FEWEST
     if math.isinf(model.kernel.support):  # rows beyond its reach matter only where there are few within it
         good &= result.status == int(Status.OK)
     return result, good | ~points[1]

@@ -47,7 +47,8 @@ def plot_residuals(
     if len(x) >= 50:
         values, tie = np.unique(x, return_inverse=True)
         count, ones = min(len(values), int(np.sqrt(len(x)) / 1.5), 30), np.ones(len(x))
-        means = pool(Sample(Position(x[:, None]), raw, ones, ones, None), tie * count // len(values), count)  # type: ignore[arg-type]
+        shares = ones if kind == "response" else np.sqrt(_sizes(curve, source)[present])
+        means = pool(Sample(Position(x[:, None]), raw, shares, ones, None), tie * count // len(values), count)  # type: ignore[arg-type]
         label = f"mean {'response' if kind == 'response' else 'Pearson'} residual nearby"
         ax.plot(
             along(ax.xaxis, as_given(means.x.high[:, 0])),
@@ -59,3 +60,10 @@ def plot_residuals(
         )
         legend(ax)
     return ax
+
+
+def _sizes(curve: Curve, source: Source) -> np.ndarray:
+    """Of the rows. Pearson residuals that are weighted by their roots add up to the score."""
+    sample = source.sample
+    exposures = np.exp(sample.offset) if sample.offset is not None and curve.family.size == "exposure" else 1
+    return (np.asarray(sample.weight, float) * exposures)[: source.length]

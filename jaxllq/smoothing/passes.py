@@ -95,7 +95,7 @@ def _one_pass(plan: _Plan, state: _State) -> tuple[_State, Result, Array]:
     variance = jnp.maximum(uneven.at_nodes(plan.cells, state.log_variance), state.least)
     applied = plan.cells.at_cells(variance)
     weighed = _weighed(plan, state, applied)
-    cells = _pooled(plan, state, weighed.rows, applied)
+    cells = _pooled(plan, state, weighed, applied)
     stretched = uneven.stretched(cells, variance)
     fits, noise = engine.fit_all(weighed.family, stretched, weighed.rows, plan.constants)
 
@@ -150,9 +150,9 @@ def _weighed(plan: _Plan, state: _State, applied: Array) -> _Weighed:
     return weighed._replace(family=family, rows=rows, adjusted=adjusted)
 
 
-def _pooled(plan: _Plan, state: _State, rows: Assignment | None, applied: Array) -> Cells:
+def _pooled(plan: _Plan, state: _State, weighed: _Weighed, applied: Array) -> Cells:
     """The cells for this pass. Rows are pooled anew only if they have changed within a cell."""
-    cells, changed = plan.cells, plan.working or not plan.pools
+    cells, rows, changed = plan.cells, weighed.rows, plan.working or not plan.pools
 
     def anew() -> Sample:
         assert rows is not None
@@ -162,6 +162,9 @@ def _pooled(plan: _Plan, state: _State, rows: Assignment | None, applied: Array)
     sample = scaled = cells.sample._replace(weight=cells.sample.weight / applied)
     if rows is not None:
         sample = anew() if changed else lax.cond(state.sharing > 0, anew, lambda: scaled)
+    if rows is not None and plan.may_share and weighed.family.event_ends:
+        family, given = weighed.unshared
+        sample = sharing.with_telling_scatter(family, given.sample, rows, sample)
     if cells.neighbours is None:
         return cells._replace(sample=sample)
     # They are differences of y, which say nothing of any other response.

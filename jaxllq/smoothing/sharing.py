@@ -60,6 +60,21 @@ def shrunk(family: Family, rows: Sample, eta: Array, growth: Array) -> tuple[Fam
     return mixed, rows._replace(weight=rows.weight * taken / growth)
 
 
+def with_telling_scatter(family: Family, given: Sample, rows: Assignment, cells: Sample) -> Sample:
+    """The `cells`, with a scatter in which each row counts as far as it can tell of the dispersion.
+
+    One event in a tiny exposure, such as an early death, would otherwise outweigh all other rows.
+    """
+    assert cells.scatter is not None
+    sample, add = rows.sample, cell_sums(rows.cell, len(cells.y))
+    size = given.weight / jnp.where(given.weight > 0, given.frequency, 1)
+    information = jax.vmap(family.information)(family.link.cap(family.eta(family.inside(cells.y))))
+    share = family.dispersion_rule.telling(family, size * information[rows.cell], size)
+    total = add(share * sample.frequency) / jnp.maximum(cells.frequency, 1e-3) * cells.weight
+    squares, told = add(share * sample.weight * (sample.y - cells.y[rows.cell]) ** 2), total > 1e-15
+    return cells._replace(scatter=jnp.where(told, squares / jnp.where(told, total, 1), cells.scatter))
+
+
 def shared_noise(family: Family, rows: Assignment, noise: Dispersion, kept: Array) -> Array:
     """λ. In the fit behind `noise`, each row `kept` a share of its weight."""
     sample, (eta, influence) = rows.sample, (each[rows.cell] for each in noise.pilot)

@@ -116,6 +116,15 @@ def test_broadcasting_precisions_and_origins():
     assert_allclose(np.float32(short), fitted[1, 0], atol=0.03)
 
 
+def test_timestamps_keep_their_seconds():
+    y = np.arange(20.0)[:, None]
+    x = np.stack([y, 1.7e9 + y])
+    for rows in (x, jnp.int32(x.astype(int))):
+        assert_allclose(
+            local_mean(rows, y, rows[:, 5::5], 2, family="gaussian")[:, :2, 0], [[5, 10]] * 2, atol=0.01
+        )
+
+
 def test_a_compact_kernel_and_a_robust_family():
     x = np.linspace(0, 1, 30)[:, None]
     y = np.where(np.arange(30)[:, None] == 14, 50, 2 * x)

@@ -58,6 +58,7 @@ def test_a_traced_score_and_its_gradient():
         assert_allclose(value, exact[0], rtol=3e-4)
         assert_allclose(by_h, exact[1][0], rtol=0.03)
         assert_allclose(by_y, exact[1][1], atol=0.02 * abs(exact[1][1]).max())
+    assert_allclose(*(both(1e4, U, 1.0 * COUNTS[:1600], bins)[0] for bins in ("auto", None)), rtol=3e-4)
 
 
 @pytest.mark.slow
@@ -78,6 +79,7 @@ def test_bins_need_rows_that_can_be_pooled():
 def test_traced_rows_are_binned_where_that_is_accurate():
     traced = jax.jit(functools.partial(fit, family="poisson"))
     designs = [(X, 0.05, 1), (X, 0.4, 1000), (X, 1e-4, 1), (np.r_[X[1:], 1e9], np.geomspace(1e-3, 1, 50), 1)]
+    designs += [(np.r_[X[1:], -1e6], 0.1, 1), (X, 1e4, 1)]
     for x, bandwidth, factor in designs:
         rows = np.float32(x), factor * COUNTS, np.float32(AT), np.full(50, bandwidth, np.float32)
         assert_near(traced(*rows), from_all_rows(*rows, family="poisson"))

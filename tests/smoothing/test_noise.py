@@ -189,6 +189,18 @@ def test_skewed_counts_of_one_exposure_are_not_taken_for_spikes():
     assert errors("poisson") < 1.25 * errors("negative_binomial")
 
 
+def test_early_deaths_are_not_overdispersion():
+    rng = np.random.default_rng(0)
+    age = rng.integers(50, 100, 5000)
+    life = rng.exponential(np.exp(-(age - 110) / 10))
+    died, years = life < 12, np.minimum(life, 12)
+    by_row = smooth(age, died, exposure=years, family="poisson")
+    deaths, at_risk = (np.bincount(age - 50, column) for column in (died, years))
+    by_age = smooth(np.arange(50, 100), deaths, exposure=at_risk, family="poisson")
+    assert by_row.dispersion < 1.2
+    assert_allclose(by_row(75).se, by_age(75).se, rtol=0.15)
+
+
 def test_refusals():
     frame = pd.DataFrame({"x": [3.0, 1, 2], "y": [1, 0, 1], "dose": [1, None, 2]})
     with pytest.raises(ValueError, match="`x` and `y` have the same index labels in different orders"):
