@@ -45,10 +45,13 @@ def plot_residuals(
     ax.scatter(along(ax.xaxis, as_given(x[shown])), residuals[shown], areas, **_DOTS | style)
     # Means of neighbours show a trend that the bands of binary residuals hide. Deviance ones have a bias.
     if len(x) >= 50:
-        values, tie = np.unique(x, return_inverse=True)
-        count, ones = min(len(values), int(np.sqrt(len(x)) / 1.5), 30), np.ones(len(x))
+        _, tie, tied = np.unique(x, return_inverse=True, return_counts=True)
+        middles, ones = (np.cumsum(tied) - tied / 2) / len(x), np.ones(len(x))
+        bins, nearby = np.unique(
+            (middles * min(int(np.sqrt(len(x)) / 1.5), 30)).astype(int), return_inverse=True
+        )
         shares = ones if kind == "response" else np.sqrt(_sizes(curve, source)[present])
-        means = pool(Sample(Position(x[:, None]), raw, shares, ones, None), tie * count // len(values), count)  # type: ignore[arg-type]
+        means = pool(Sample(Position(x[:, None]), raw, shares, ones, None), nearby[tie], len(bins))  # type: ignore[arg-type]
         label = f"mean {'response' if kind == 'response' else 'Pearson'} residual nearby"
         ax.plot(
             along(ax.xaxis, as_given(means.x.high[:, 0])),
