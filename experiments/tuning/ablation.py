@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from experiments.measure import header, row
-from experiments.tuning.scores import GROUPS, batch, interval_cost, scores
+from experiments.tuning.scores import GROUPS, Group, batch, interval_cost, scores
 from jaxllq.smoothing.constants import TUNED
 
 SEED, BATCHES, NEVER = 1, 50, 100.0
@@ -50,19 +50,33 @@ def percent(logs):
     return f"{100 * logs.mean():+.1f} ± {100 * logs.std() / len(logs) ** 0.5:.1f}"
 
 
-if __name__ == "__main__":
-    problems = [
-        (group, batch(np.random.default_rng([SEED, step, index]), group))
-        for index, group in enumerate(GROUPS)
-        for step in range(BATCHES * (1 if group.kind == "curves" else 4))
-    ]
-    header("without", "problems", "squared error", "in the worst", "cost of the interval", "share missed")
-    results = {}
-    for name, changes in WITHOUT.items():
+def drawn(group, index):
+    count = BATCHES * (1 if group.kind == "curves" else 4)
+    return [(group, batch(np.random.default_rng([SEED, step, index]), group)) for step in range(count)]
+
+
+def report(problems, stages):
+    def outcomes(changes):
         constants = jax.tree.map(np.float32, TUNED._replace(**changes))
-        results[name] = np.concatenate([scored(constants, *problem) for problem in problems])
-        changed = np.any(results[name] != results["nothing"], 1) | (not changes)
-        without, whole = results[name][changed].T, results["nothing"][changed].T
+        return np.concatenate([scored(constants, *problem) for problem in problems])
+
+    with_all = outcomes({})
+    for name, changes in stages.items():
+        results = outcomes(changes)
+        changed = np.any(results != with_all, 1) | (not changes)
+        without, whole = results[changed].T, with_all[changed].T
         error, cost = without[0] - whole[0], interval_cost(*without[1:]) - interval_cost(*whole[1:])
         missed = f"{whole[2].mean():.1%} to {without[2].mean():.1%}"
         row(name, f"{changed.sum():,}", percent(error), f"{np.exp(error.max()):.2f}", percent(cost), missed)
+
+
+def on_large_surfaces():
+    """The step to one finer surface is made for clear gains, which small samples seldom show."""
+    problems = drawn(Group("gaussian", (2000, 10_000), 1, 2, 0, "surfaces"), len(GROUPS))
+    report(problems, {"the step to one finer surface, on 2,000 to 10⁴ rows": {"surface_finer": 0}})
+
+
+if __name__ == "__main__":
+    header("without", "problems", "squared error", "in the worst", "cost of the interval", "share missed")
+    report([problem for index, group in enumerate(GROUPS) for problem in drawn(group, index)], WITHOUT)
+    on_large_surfaces()
