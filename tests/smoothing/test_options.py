@@ -44,7 +44,7 @@ def test_the_months_of_many_years_are_twelve_levels():
 def test_a_period_and_a_least_bandwidth_are_time_spans_for_dates():
     hours = np.arange(200) * 7
     dates, y = (
-        np.datetime64("2024-03-01T00") + hours,
+        np.datetime64("2024-03-01T00") + hours.astype("m8[h]"),
         np.random.default_rng(2).normal(np.sin(np.pi * hours / 12), 0.2),
     )
     spans = {"period": np.timedelta64(1, "D"), "min_bandwidth": np.timedelta64(4, "h")}

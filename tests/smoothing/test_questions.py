@@ -57,7 +57,10 @@ def test_intervals_cover_and_are_not_wasteful(optimised):
 
 def test_the_units_of_x_are_kept():
     plain, doses = wave(), 10 ** (4 * X)
-    on_log, dates = wave(x=doses, x_scale="log"), np.datetime64("2024-01-01") + 2 * np.arange(200)
+    on_log, dates = (
+        wave(x=doses, x_scale="log"),
+        np.datetime64("2024-01-01") + np.arange(0, 400, 2).astype("m8[D]"),
+    )
     slope, bend, stretch = *(plain.derivative(0.5, order).estimate for order in (1, 2)), 400 * np.log(10)
     assert_allclose(on_log.derivative(100).estimate, slope / stretch, rtol=0.01)
     assert_allclose(
