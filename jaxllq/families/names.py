@@ -1,12 +1,9 @@
 """Looking up a definition by the name that a user gave."""
 
 from collections.abc import Mapping
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def resolve(argument: str, value: object, named: Mapping[str, T], kind: type[T]) -> T:
+def resolve[T](argument: str, value: object, named: Mapping[str, T], kind: type[T]) -> T:
     """Return `value` if it is a `kind`, or else the one that it names."""
     if isinstance(value, kind):
         return value

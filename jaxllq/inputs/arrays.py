@@ -4,7 +4,7 @@ Concrete values stay in NumPy, in float64, until they are checked and split. Tra
 so their checks return a flag that ends as NaN and `INVALID_INPUT`.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from jax.core import Tracer
 from jaxllq.inputs.containers import as_column, frame_columns, is_frame
 from jaxllq.solver.problem import Position
 
-Values: TypeAlias = jax.typing.ArrayLike | numpy.typing.ArrayLike
+type Values = jax.typing.ArrayLike | numpy.typing.ArrayLike
 
 
 def is_traced(*trees: Any) -> bool:

@@ -1,10 +1,10 @@
 """What `weights` mean to `smooth`, and to all that is built on it."""
 
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from jaxllq.inputs.arrays import namespace
 
-WeightKind: TypeAlias = Literal["auto", "frequency", "relative"]
+type WeightKind = Literal["auto", "frequency", "relative"]
 
 
 class Scaling(NamedTuple):
@@ -14,7 +14,7 @@ class Scaling(NamedTuple):
 
 def read_weight_kind(weights: Any, kind: WeightKind) -> Scaling:
     """Relative weights get a mean of 1 over the rows that have any. "auto" is them unless all are whole."""
-    if kind not in get_args(WeightKind):
+    if kind not in get_args(WeightKind.__value__):
         raise ValueError(f"`weight_kind` must be 'auto', 'frequency' or 'relative', not {kind!r}.")
     if weights is None or kind == "frequency":
         return Scaling(1.0, False)

@@ -55,10 +55,8 @@ def between_knots(fit_some: Callable[..., Fit], family: Family, point: Point) ->
     while True:
         counts = np.diff(knots.rank, append=len(arc))
         spread = functools.partial(np.repeat, repeats=counts, axis=0)
-        along = (arc - spread(arc[knots.rank])) * spread(
-            1 / np.maximum(np.diff(arc[knots.rank], append=np.inf), 1e-300)
-        )
-        along = along.astype(bandwidth.dtype)
+        gaps = np.diff(arc[knots.rank], append=np.inf).clip(1e-300)
+        along = ((arc - spread(arc[knots.rank])) / spread(gaps)).astype(bandwidth.dtype)
 
         def blend(values: np.ndarray, spread: Any = spread, along: np.ndarray = along) -> np.ndarray:
             if values.dtype.kind != "f" or np.all(values == values[:1]):
@@ -96,9 +94,9 @@ def _path(at: np.ndarray, bandwidth: np.ndarray) -> tuple[np.ndarray, np.ndarray
     def along(order: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         moves, logs = np.diff(at[order]), np.log(bandwidth[order])
         # The path is broken where it turns back or its bandwidth jumps.
-        steps = np.where(
-            (moves < 0) | (abs(np.diff(logs)) > NUDGE), 1, np.minimum(moves / bandwidth[order[1:]], 1)
-        )
+        broken = (moves < 0) | (abs(np.diff(logs)) > NUDGE)
+        steps = (moves / bandwidth[order[1:]]).clip(max=1)
+        steps[broken] = 1
         return order, np.r_[0, steps.cumsum()], logs
 
     if np.count_nonzero(at[1:] < at[:-1]) * PER_BANDWIDTH * SAVING < len(at):
@@ -114,18 +112,18 @@ def _chosen(arc: np.ndarray, density: float) -> np.ndarray:
 
 def _rough(knots: _Fitted, arc: np.ndarray, logs: np.ndarray) -> np.ndarray:
     """For each interval between knots, whether a line will not do."""
-    fits, gaps = knots.fits, np.maximum(np.diff(arc[knots.rank]), 1e-300)
+    fits, gaps = knots.fits, np.diff(arc[knots.rank]).clip(1e-300)
+    shorter, longer = np.sort([gaps[1:], gaps[:-1]], 0)
+    told = shorter > 0.1 * longer.clip(max=1 / PER_BANDWIDTH)
 
     def bends(values: np.ndarray) -> np.ndarray:
         """Half the second derivative. A very short interval has too much rounding to tell."""
         slopes = np.diff(values.astype(float)) / gaps
-        told = np.minimum(gaps[1:], gaps[:-1]) > 0.1 * np.minimum(
-            np.maximum(gaps[1:], gaps[:-1]), 1 / PER_BANDWIDTH
-        )
         return np.where(told, np.diff(slopes) / (gaps[1:] + gaps[:-1]), 0)
 
     of_eta = bends(fits.eta) - knots.per_bandwidth[1:-1] * bends(logs[knots.rank])
-    bend = np.pad(np.maximum(abs(of_eta), 2 * abs(bends(fits.se))) / fits.se[1:-1], 1)
+    of_se = 2 * abs(bends(fits.se))
+    bend = np.pad(abs(of_eta).clip(of_se) / fits.se[1:-1], 1)
     erratic = ~np.isin(fits.status, [Status.OK, Status.EMPTY])
     changes = (np.diff(fits.status) != 0) | erratic[1:]
-    return (np.maximum(bend[1:], bend[:-1]) * gaps**2 > ALLOWED) | changes
+    return (bend[1:].clip(bend[:-1]) * gaps**2 > ALLOWED) | changes

@@ -100,7 +100,7 @@ def _ridge(family: Family, rows: Training, offset: np.ndarray, eta: np.ndarray) 
     for _ in range(25):
         score, information = _derivatives(family, eta, rows)
         if family.link.name != "identity":  # no row asks for a long step, and the solution is the same
-            information = np.maximum(information, np.maximum(abs(score) / 3, 1e-9 * information.max()))
+            information = information.clip(abs(score) / 3).clip(1e-9 * information.max())
         weight = rows.weight * information
         # Under separation only a least penalty keeps the coefficients finite.
         penalties = _PENALTIES * weight.sum() + (0.1 if family.event_ends else 0)

@@ -1,14 +1,12 @@
 """What both kinds of fitted shape answer."""
 
-from typing import TypeAlias
-
 from jaxllq.smoothing.averaging import Average
 from jaxllq.smoothing.axis import in_t
 from jaxllq.smoothing.grid import Grid
 from jaxllq.smoothing.scattered import Scattered
 from jaxllq.solver.problem import Position
 
-Shape: TypeAlias = Grid | Scattered
+type Shape = Grid | Scattered
 
 
 def evaluate(shape: Shape, at: Position) -> Average:

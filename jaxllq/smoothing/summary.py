@@ -113,7 +113,7 @@ def _values(curve: "Curve", source: Source) -> tuple[list[str], list[int]]:
 
 def _remarks(curve: "Curve", shape: "Shape", shown: list[int]) -> list[str]:
     statuses, remarks, constraint = {*shown}, [], None
-    if np.isnan(curve.effective_df):
+    if np.isnan(float(curve.effective_df)):
         return [_PLAINLY[Status.INVALID_INPUT]]
     if isinstance(shape, Grid):
         used, constraint = np.asarray(shape.used), shape.monotone
