@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxllq.families.counts import between_counts
 from jaxllq.families.links import LINKS, Link
 from jaxllq.families.names import resolve
 from jaxllq.families.noise import Estimated, Nominal
@@ -79,6 +80,8 @@ class Family:
         if "log_likelihood" in vars(cls) and super(cls, cls).log_likelihood is not Family.log_likelihood:  # type: ignore[misc]
             for name in {*_CLAIMS} - {*vars(cls)}:
                 setattr(cls, name, vars(Family)[name])
+        if "log_likelihood" in vars(cls) and not cls.__module__.startswith("jaxllq."):
+            cls.log_likelihood = between_counts(vars(cls)["log_likelihood"])  # type: ignore[method-assign, assignment]
         dataclasses.dataclass(frozen=True)(cls)
         jax.tree_util.register_pytree_with_keys_class(cls)
 
@@ -130,7 +133,8 @@ class Family:
         The default is the curvature at y = mean, which is right where the log-likelihood is linear in y.
         Any other family should override it. If it does not, its variances come from the residuals.
         """
-        return self.derivatives(self.link.cap(eta), self.mean(eta))[1]
+        curvature = self.derivatives(self.link.cap(eta), self.mean(eta))[1]
+        return jnp.where(jnp.isnan(curvature), 0 * eta, curvature)  # a formula in the mean fails at its ends
 
     @property
     def poolable(self) -> bool:
@@ -258,7 +262,7 @@ class Family:
         """The working residual and weight: least squares on them is one step of Fisher scoring."""
         information = self.information(eta)
         score = self.derivatives(self.link.cap(eta), y)[0]
-        return score / jnp.where(information > 0, information, 1), information
+        return jnp.where(information == 0, 0, score) / jnp.where(information > 0, information, 1), information
 
     def pearson(self, eta: Array, y: Array, weight: Array, scatter: Array | None = None) -> Array:
         """A row's term of Pearson's statistic, or the sum over pooled rows whose variance is `scatter`."""

@@ -158,6 +158,7 @@ def as_estimate(
     family: Family, eta: Array, se: Array, status: Array, valid: Array, defined: Array
 ) -> Estimate:
     """Results for a vector of points, with NaN where they are not `defined`."""
+    status = jnp.where(jnp.isnan(eta + se) & (status == int(Status.OK)), int(Status.NOT_CONVERGED), status)
     return Estimate(
         mean=masked(defined, jax.vmap(family.inner_mean)(eta)),
         eta=masked(defined, eta),

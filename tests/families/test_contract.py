@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from jaxllq import Status, fit, leave_one_out
+from jaxllq import Status, fit, leave_one_out, smooth
 from jaxllq.families import Binomial, Family, Gamma, Gaussian, Poisson, Quasi
 from tests.families.own import CompleteNegativeBinomial, InformedStudent, NegativeBinomial, Student
 
@@ -82,6 +82,29 @@ def test_linearity_is_read_from_the_formula_and_not_inherited():
 def test_a_branch_on_y_is_not_linear(link, formula, linear):
     own = type("Own", (Family,), {"link": link, "log_likelihood": staticmethod(formula)})
     assert own().poolable == linear
+
+
+@pytest.mark.parametrize(
+    "same, formula",
+    [
+        (Poisson(), lambda eta, y: jax.scipy.stats.poisson.logpmf(y, jnp.exp(eta))),
+        (Binomial(), lambda eta, y: jax.scipy.stats.bernoulli.logpmf(y, jax.nn.sigmoid(eta))),
+    ],
+)
+def test_a_mass_function_needs_no_whole_mean(same, formula):
+    own = type("Own", (Family,), {"link": same.link, "log_likelihood": staticmethod(formula)})()
+    x = np.linspace(0, 1, 40)
+    y = np.random.default_rng(0).uniform(size=40) < x
+    result, expected = (fit(x, y, [0.3, 0.7], 0.5, family=family) for family in (own, same))
+    assert_allclose([result.mean, result.se], [expected.mean, expected.se], rtol=1e-3)
+    result, expected = (smooth(x, y, family=family)([0.3, 0.7]) for family in (own, same))
+    assert_allclose(result.mean, expected.mean, rtol=1e-2)
+
+
+def test_a_nan_is_never_ok():
+    own = type("Own", (Family,), {"link": "log", "log_likelihood": lambda self, eta, y: jnp.nan * eta * y})()
+    x = np.linspace(0, 1, 40)
+    assert smooth(x, 1 + x, family=own)(0.5).status != Status.OK
 
 
 def test_a_field_may_be_called_dispersion():
