@@ -18,6 +18,7 @@ from jaxllq.replicate import replicate
 from jaxllq.smoothing.curve import Curve
 from jaxllq.smoothing.dose import EffectiveDose
 from jaxllq.smoothing.smooth import smooth
+from jaxllq.solver.planning import memory_budget
 from jaxllq.solver.status import Status
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "isotonic",
     "leave_one_out",
     "local_mean",
+    "memory_budget",
     "nearest_neighbor_bandwidth",
     "one_step",
     "plot_score",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,13 +24,15 @@ from jaxllq.inputs.padding import pad, padded_length, trim
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.rows import DROP, read_amount
 from jaxllq.solver.compiling import compiled
+from jaxllq.solver.planning import planned
 
 
 @follows_data
 def isotonic(y: Values, *, weights: Values | None = None, increasing: bool = True) -> Array:
     """The monotone sequence nearest to `y` in weighted least squares, by pooling adjacent violators.
 
-    It takes linear time, and can be jitted, mapped and differentiated in `y` and `weights`.
+    It takes linear time on a CPU, and log n parallel rounds on an accelerator. It can be jitted, mapped and
+    differentiated in `y` and `weights`.
 
     Args:
         y: Shape `(n,)`, in the order along which the result is to be monotone.
@@ -69,7 +73,7 @@ def _isotonic(y: Array, weight: Array, valid: Array, *, increasing: bool) -> Arr
 
 def increasing_fit(y: Array, weight: Array) -> Array:
     """The increasing fit to finite values. The blocks are held fixed when it is differentiated."""
-    block, level = _blocks(*lax.stop_gradient((y, weight)))
+    block, level = planned(lambda target: target.on_cpu, _blocks, *lax.stop_gradient((y, weight)))
     # Averaging residuals about each block's running mean keeps long blocks accurate in float32.
     residual, total = (jax.ops.segment_sum(v, block, len(y))[block] for v in (weight * (y - level), weight))
     fitted = level + residual / jnp.where(total > 0, total, 1)
@@ -77,11 +81,16 @@ def increasing_fit(y: Array, weight: Array) -> Array:
     return lax.cummax(rounded) + (fitted - rounded)
 
 
-def _blocks(y: Array, weight: Array) -> tuple[Array, Array]:
-    """Each row's block and that block's mean.
+def _blocks(on_cpu: bool, y: Array, weight: Array) -> tuple[Array, Array]:
+    """Each row's block and that block's mean."""
+    return _by_stacking(y, weight) if on_cpu else _by_doubling(y, weight)
+
+
+def _by_stacking(y: Array, weight: Array) -> tuple[Array, Array]:
+    """The least work, in fewer than 2n steps. A fixed count keeps `vmap` from copying the stack.
 
     Each step either merges the open block with the one below it on a stack, or stacks it and opens the
-    next row. There are fewer than 2n steps, and a fixed count keeps `vmap` from copying the stack.
+    next row.
     """
     count = len(y)
     rows = jnp.stack([y, weight], 1)
@@ -105,3 +114,69 @@ def _blocks(y: Array, weight: Array) -> tuple[Array, Array]:
     opens = zero.at[jnp.where(jnp.arange(count + 1) <= top, starts, count)].set(1, mode="drop")
     block = jnp.cumsum(opens) - 1
     return block, stack[block, 0]
+
+
+class _Pool(NamedTuple):
+    mean: Array
+    weight: Array
+
+    def joined(self, other: _Pool) -> _Pool:
+        total = self.weight + other.weight
+        divisor = jnp.where(total > 0, total, 1)
+        return _Pool(self.mean * (self.weight / divisor) + other.mean * (other.weight / divisor), total)
+
+    def at(self, index: Array, wanted: Array | bool = True) -> _Pool:
+        """Empty where it is not `wanted`."""
+        return _Pool(self.mean[index], jnp.where(wanted, self.weight[index], 0))
+
+
+def _by_doubling(y: Array, weight: Array) -> tuple[Array, Array]:
+    """In log n rounds, each of which joins pairs of runs that are solved already.
+
+    Joining pools only the rows about the seam: those before it that lie above some level, and those after it
+    that lie below. That level is their mean. So a row is among them if the rows that would pool at its own
+    level have a mean nearer to the other run.
+    """
+    rounds = max(len(y) - 1, 1).bit_length()
+    row, present = jnp.arange(2**rounds, dtype=jnp.int32), weight > 0
+    rank = jnp.cumsum(present, dtype=jnp.int32) - 1
+    place = jnp.where(present, rank, len(row))
+    # Absent rows go to the end, with the padding, at a level that pools with nothing.
+    top = jnp.max(y, where=present, initial=0)
+    levels = jnp.full(len(row), top).at[place].set(y, mode="drop")
+    rows = _Pool(levels, jnp.zeros_like(levels).at[place].set(weight, mode="drop"))
+
+    def join(power: Array, state: tuple) -> tuple:
+        levels, opens, from_start, to_end = state  # of each row's run
+        run = (1 << power).astype(jnp.int32)
+        start = row & -(2 * run)
+        seam, before = start + run, row & run == 0
+
+        def leading(holds: Array | None, sign: int) -> Array:
+            """How many rows, outward from the seam, lie beyond this row's level, or have `holds` set."""
+            count = jnp.zeros_like(row)
+            for step in 1 << np.arange(rounds)[::-1]:
+                index = seam + sign * (count + int(step)) - int(sign > 0)
+                passes = sign * levels[index] < sign * levels if holds is None else holds[index]
+                count += jnp.where(passes & (count + int(step) <= run), int(step), 0)
+            return count
+
+        def about_seam(holds: Array | None) -> tuple[_Pool, Array, Array]:
+            first, last = seam - leading(holds, -1), seam + leading(holds, 1) - 1
+            return to_end.at(first, first < seam).joined(from_start.at(last, last >= seam)), first, last
+
+        trial = about_seam(None)[0]
+        pool, first, last = about_seam(
+            (trial.weight > 0) & jnp.where(before, trial.mean < levels, trial.mean > levels)
+        )
+        clipped = jnp.where(before, jnp.minimum(levels, pool.mean), jnp.maximum(levels, pool.mean))
+        return (
+            jnp.where(pool.weight > 0, clipped, levels),
+            opens & ~((first < row) & (row <= last)),
+            from_start.joined(from_start.at(seam - 1, ~before)),
+            to_end.joined(to_end.at(seam, before)),
+        )
+
+    levels, opens, *_ = lax.fori_loop(0, rounds, join, (levels, jnp.ones(len(row), bool), rows, rows))
+    source = jnp.maximum(rank, 0)
+    return (jnp.cumsum(opens, dtype=int) - 1)[source], levels[source]

@@ -7,6 +7,13 @@ from numpy.testing import assert_allclose
 from scipy.optimize import isotonic_regression
 
 from jaxllq import isotonic
+from jaxllq.solver.planning import as_accelerator
+
+
+@pytest.fixture(autouse=True, params=["usual", "accelerator"])
+def plan(request):
+    with as_accelerator(request.param == "accelerator"):
+        yield
 
 
 @given(

@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array
 
 from jaxllq.inputs.arrays import is_traced, keep, namespace
+from jaxllq.solver.planning import size_to_plan_for
 from jaxllq.solver.problem import Position
-from jaxllq.solver.schedule import planned
 
 
 def in_order(x: Position, present: Any) -> tuple[Position, Any, Any]:
@@ -53,5 +53,5 @@ def median_gap(gaps: Any) -> Any:
 
 def search(ordered: Array, values: Array, side: str = "left") -> Array:
     """`searchsorted`, by plain comparisons while those are few, since they compile faster."""
-    few = ordered.size * planned(values.size) <= 2**18
+    few = ordered.size * size_to_plan_for(values.size) <= 2**18
     return jnp.searchsorted(ordered, values, side, method="compare_all" if few else "scan")

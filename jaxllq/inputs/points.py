@@ -18,8 +18,8 @@ from jaxllq.inputs.arrays import (
     require,
 )
 from jaxllq.inputs.units import Units
+from jaxllq.solver.planning import size_to_plan_for
 from jaxllq.solver.problem import Point, Position
-from jaxllq.solver.schedule import planned
 
 MOST_VALUES = 250_000_000  # of points times covariates, whose results take over 20 GB
 
@@ -76,7 +76,7 @@ def flatten_points(at: Position, values: Any, flags: tuple[Any, Any], name: str,
             f"`at`, of shape {at.high.shape[:-1]}. For every value at every point, use {name}[:, None]."
         ) from error
 
-    if planned(math.prod(shape)) > MOST_VALUES:
+    if size_to_plan_for(math.prod(shape)) > MOST_VALUES:
         raise MemoryError(
             f"`at` and `{name}` broadcast to {math.prod(shape[:-1]):,} points, of shape {shape[:-1]}, but "
             f"one call takes at most {MOST_VALUES // shape[-1]:,}. Check the shapes, or fit in parts."

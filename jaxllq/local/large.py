@@ -16,8 +16,8 @@ from jaxllq.inputs.points import Query
 from jaxllq.local import traced
 from jaxllq.local.crowded import between_knots
 from jaxllq.local.results import Fit
+from jaxllq.solver.planning import size_to_plan_for
 from jaxllq.solver.problem import Model, Position, Sample, Width
-from jaxllq.solver.schedule import planned
 
 SMALL = 2_000_000  # pairs of a row and a point, below which planning costs more than it saves
 WORTH_COMPILING = 30_000_000  # pairs that a further program must save
@@ -46,7 +46,7 @@ def fit_rows(core: _Core, model: Model, sample: Sample, points: Query, bins: Any
     if read_bins(bins) not in (None, "auto"):
         sample, bins = _given_bins(model, sample, bins), None
     (rows, covariates), count = sample.x.high.shape, points.valid.shape[0]
-    if covariates == 1 and model.distances is None and rows >= 200 and rows * planned(count) > SMALL:
+    if covariates == 1 and model.distances is None and rows >= 200 and rows * size_to_plan_for(count) > SMALL:
         # Under grad alone the values are known, and so the plan can be made from them.
         known = _Inputs(_peek(model), _peek(sample), Query(_peek(points.point), _peek(points.valid), ()))
         if bins == "auto" and is_traced(known) and _better_binned(known):

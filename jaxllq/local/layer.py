@@ -24,7 +24,7 @@ from jaxllq.solver.problem import Model, Position, Sample
 from jaxllq.solver.window import Overall, Window
 
 SOFTENING = 1e-6  # the share of the uniform distribution in a label, and what a count gains
-TILE = 2**24  # entries of the arrays that are held at once
+TILE = 2**24  # entries of the arrays that a CPU holds at once
 FURTHEST = 1e12  # in bandwidths, beyond which a distance counts as this, so that its square stays finite
 
 
@@ -115,11 +115,10 @@ def _layer(
     points = at, flat(per_bandwidth, m, d), mask
 
     entries = n * (d + k) if model.family.quadratic or not model.basis.degree else k * (d + 1) * max(n, k * d)
-    size = max(TILE // (schedule.planned(math.prod(leading)) * entries), 1)
+    ridge = jnp.where(ok["ridge"], batch.ridge, 1)
 
     def in_one_context(x: Position, y: Array, points: tuple) -> Array:
-        one = functools.partial(_at_point, model, jnp.where(ok["ridge"], batch.ridge, 1), x, y)
-        return schedule.map_in_tiles(one, points, size)
+        return schedule.map_in_tiles(_at_point, (model, ridge, x, y), points, entries, TILE)
 
     means = jnp.where(valid[..., None], jax.vmap(in_one_context)(x, y, points), jnp.nan)
     return means.reshape(*leading, m, k).astype(returned), valid.all()
@@ -134,8 +133,9 @@ def _softened(family: Family, y: Array) -> Array:
     return y + SOFTENING if low == 0 else y
 
 
-def _at_point(model: Model, ridge: Array, x: Position, y: Array, point: tuple) -> Array:
-    (at, per_bandwidth, mask), family = point, model.family
+def _at_point(shared: tuple[Model, Array, Position, Array], point: tuple) -> Array:
+    (model, ridge, x, y), (at, per_bandwidth, mask) = shared, point
+    family = model.family
     u = x.minus(at) * per_bandwidth[None]
     logs = model.kernel.log(u).sum(1)
     seen = jnp.array(True) if mask is None else mask

@@ -19,6 +19,7 @@ from jaxllq.inputs.rows import read_design
 from jaxllq.inputs.units import read_units
 from jaxllq.solver import schedule
 from jaxllq.solver.compiling import compiled
+from jaxllq.solver.planning import size_to_plan_for
 from jaxllq.solver.problem import Point, Position
 from jaxllq.solver.spread import spread
 
@@ -109,7 +110,7 @@ def _along_line(rows: _Weighted, at: Position, needed: Array, one_span: bool = F
         return jnp.maximum(i, _first(lambda j: through[j] >= through[i] - weight[i] + needed, count))
 
     ends = None
-    if one_span and schedule.planned(needed.shape[0]) * count.bit_length() > count:
+    if one_span and size_to_plan_for(needed.shape[0]) * count.bit_length() > count:
         ends = jax.vmap(end_of_run, (None, 0))(needed[0], jnp.arange(count + 1))
 
     def bandwidth(at: Position, needed: Array) -> Array:
@@ -129,15 +130,15 @@ def _along_line(rows: _Weighted, at: Position, needed: Array, one_span: bool = F
 
 
 def _in_box(rows: _Weighted, at: Position, needed: Array) -> Array:
-    present = rows.weight > 0
     sd = spread(rows.x, rows.weight / rows.weight.sum()).sd
     sd = jnp.where(sd > 0, sd, 1)
 
-    def bandwidth(point: tuple[Position, Array]) -> Array:
-        at, needed = point
+    def bandwidth(shared: tuple[_Weighted, Array], point: tuple[Position, Array]) -> Array:
+        (rows, sd), (at, needed) = shared, point
+        present = rows.weight > 0
         distance = jnp.where(present, jnp.max(jnp.abs(rows.x.minus(at)) / sd[None, :], 1), jnp.inf)
         order = jnp.argsort(distance)
         enough = jnp.minimum(jnp.sum(jnp.cumsum(rows.weight[order]) < needed), present.sum() - 1)
         return sd * _positive(distance[order[enough]], jnp.min(jnp.where(distance > 0, distance, jnp.inf)))
 
-    return schedule.map_in_tiles(bandwidth, (at, needed), schedule.tile_size(rows.x.high.size))
+    return schedule.map_in_tiles(bandwidth, (rows, sd), (at, needed), rows.x.high.size)

@@ -27,7 +27,8 @@ def with_own_scale(model: Model, sample: Sample) -> Family:
     sd = prior.overall(model._replace(family=start), sample).spread.sd
     sd = jnp.where(sd > 0, sd, 1)
 
-    def around(at: Position) -> tuple[Sample, Point]:
+    def around(shared: tuple[Model, Sample, Array], at: Position) -> tuple[Sample, Point]:
+        model, sample, sd = shared
         apart = jnp.max(jnp.abs(jnp.stack(model.distance(sample.x, at))) / sd[:, None], 0)
         count = min(PER_COEFFICIENT * len(basis.terms), len(sample.y))
         nearness, index = lax.top_k(jnp.where(sample.weight > 0, -apart, -jnp.inf), count)
@@ -35,7 +36,7 @@ def with_own_scale(model: Model, sample: Sample) -> Family:
         point = Point(at.map(lambda part: part[None]), lax.stop_gradient(reach * sd)[None])
         return jax.tree.map(lambda column: column[index], sample), point
 
-    windows = schedule.map_in_tiles(around, probes.x, schedule.tile_size(sample.x.high.size))
+    windows = schedule.map_in_tiles(around, (model, sample, sd), probes.x, sample.x.high.size)
     offset = 0 if probes.offset is None else probes.offset
 
     def refit(family: Family, _: None) -> tuple[Family, None]:

@@ -79,16 +79,20 @@ def fit_candidates(family: Family, cells: Cells, constants: Constants) -> Candid
     signal = _signal(family, overall, bins, int(np.prod([ruler.most_bins[0] for ruler in rulers])))
     ridges = _ridges(family, model.basis, steps, information, signal, constants)
 
-    def at_knot(inputs: tuple[list[Knot], Array]) -> Local:
-        rows, blur = lattice.window(bins, cells.cyclic, inputs[0])
+    cyclic = cells.cyclic
+
+    def at_knot(shared: tuple, inputs: tuple[list[Knot], Array]) -> Local:
+        model, overall, bins, total, constants = shared
+        rows, blur = lattice.window(bins, cyclic, inputs[0])
         (intercept, *rest), per_scale, fields = local = _fit_window(
             model, overall, rows, inputs[1], total, constants
         )
         return Local([intercept - _binning_bias(model, overall, local, blur), *rest], per_scale, fields)
 
     owner = lattice.packing([ruler.most_knots for ruler in rulers]).owner
-    tile = TILE // (GEOMETRY[covariates].width ** covariates * ridges.shape[1])
-    local = schedule.map_in_tiles(at_knot, (knots, ridges[owner]), tile)
+    entries = GEOMETRY[covariates].width ** covariates * ridges.shape[1]
+    shared = model, overall, bins, total, constants
+    local = schedule.map_in_tiles(at_knot, shared, (knots, ridges[owner]), entries, TILE)
     eta, fitted, fields, place = blended(cells, rulers, knots, local)
     bandwidth = jnp.stack([ruler.bandwidth for ruler in rulers])
     if SATURATED in whole.kind:

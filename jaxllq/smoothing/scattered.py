@@ -194,17 +194,19 @@ def _fit_lines(model: Model, sample: Sample, narrowest: Array, t: Array) -> tupl
     def fit(candidate: tuple[Array, Array]) -> tuple[Polynomial, Array]:
         bandwidth, ridge = jnp.maximum(candidate[0], narrowest), candidate[1]
 
-        def widened(at: Array) -> Array:
-            apart = jnp.abs(jnp.stack(model.distance(sample.x, Position(at)))) / bandwidth[:, None]
-            nearest = -lax.top_k(
-                jnp.where(sample.weight > 0, -apart.max(0), -jnp.inf), min(2 * covariates + 2, len(sample.y))
-            )[0]
-            return bandwidth * jnp.maximum(REACH * jnp.max(jnp.where(jnp.isfinite(nearest), nearest, 0)), 1)
-
-        each = schedule.map_in_tiles(widened, t, schedule.tile_size(sample.x.high.size))
+        each = schedule.map_in_tiles(_widened, (model, sample, bandwidth), t, sample.x.high.size)
         precision = jnp.broadcast_to(
             ridge * (np.arange(covariates + 1) > 0).astype(dtype), (count, covariates + 1)
         )
         return fit_points(model, sample, Point(Position(t), each, precision)), each
 
     return lax.map(fit, (bandwidths.astype(dtype), np.array(ridges, dtype)))
+
+
+def _widened(shared: tuple[Model, Sample, Array], at: Array) -> Array:
+    """The bandwidth, or the multiple of it that reaches enough rows for a plane."""
+    model, sample, bandwidth = shared
+    apart = jnp.abs(jnp.stack(model.distance(sample.x, Position(at)))) / bandwidth[:, None]
+    enough = min(2 * len(at) + 2, len(sample.y))
+    nearest = -lax.top_k(jnp.where(sample.weight > 0, -apart.max(0), -jnp.inf), enough)[0]
+    return bandwidth * jnp.maximum(REACH * jnp.max(jnp.where(jnp.isfinite(nearest), nearest, 0)), 1)

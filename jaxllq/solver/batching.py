@@ -1,7 +1,7 @@
 """Mapping one point's estimate over many points, in tiles that suit the device."""
 
-import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +10,22 @@ from jax import Array, lax
 from jaxllq.solver import estimate, linear, prior, schedule
 from jaxllq.solver.estimate import Outcome, Polynomial
 from jaxllq.solver.newton import Solution
+from jaxllq.solver.planning import Target, planned, size_to_plan_for
 from jaxllq.solver.problem import Model, Point, Sample
 from jaxllq.solver.schedule import Summation
 from jaxllq.solver.window import Overall
+
+MANY = 1500  # points from which a CPU does best to vectorise along them,
+FEW_ROWS = 4096  # if each sees no more than these,
+WIDE = 2**18  # and in tiles of so many,
+STATE = 16  # each of which then holds only about this many entries
+LARGE = 2**21  # pairs of a row and a point that earn back the compiling of a second loop
+
+
+class _Tiling(NamedTuple):
+    summation: Summation
+    size: int | None  # of a tile
+    rough_start: bool = False
 
 
 def fit_points(
@@ -24,24 +37,19 @@ def fit_points(
     """
     if overall is None and points.own is None:
         overall = prior.overall(model, sample)
-    count, rows, coefficients = (
-        points.bandwidth.shape[0],
-        _rows(model, sample, points),
-        len(model.basis.terms),
-    )
-    summation = schedule.row_sum(min(schedule.planned(count), 1024), rows, coefficients <= linear.UNROLLED)
+    count, entries = points.bandwidth.shape[0], _entries(model, sample, points)
+    lanes, rows = size_to_plan_for(count), _rows(model, sample, points)
 
-    def finish(inputs: tuple[Point, Array, Solution | None]) -> Outcome:
-        point, strength, solution = inputs
-        window, start = estimate.open_window(model, sample, overall, point, strength, summation)
-        return estimate.step_once(window, start) if solution is None else estimate.conclude(window, solution)
+    def plan(target: Target) -> _Tiling:
+        summation = schedule.row_sum(min(lanes, 1024), rows, linear.is_unrolled(model.basis))
+        return _Tiling(summation, schedule.tile_size(target, count, entries))
 
     def fit_with(strength: Array) -> tuple[Outcome, Array]:
+        inputs = model, sample, overall, points, strength
         solutions = None
         if not single_step:
-            solutions = _solve(*lax.stop_gradient((model, sample, overall, points, strength)))
-        size = schedule.tile_size(rows * coefficients)
-        outcomes = schedule.map_in_tiles(finish, (points, strength, solutions), size)
+            solutions = planned(_plan_to_solve(model, sample, points), _solve, *lax.stop_gradient(inputs))
+        outcomes = planned(plan, _finish, *inputs, solutions)
         return outcomes, outcomes.uncertainty.noise
 
     outcomes = prior.against_noise(model.family, fit_with, jnp.broadcast_to(model.shrinkage, (count,)))
@@ -53,36 +61,55 @@ def _rows(model: Model, sample: Sample, points: Point) -> int:
     return model.width or (len(sample.y) if points.own is None else points.own[0].y.shape[1])
 
 
-@schedule.knowing_batch
-def _solve(
-    batch: int, model: Model, sample: Sample, overall: Overall, points: Point, strength: Array
-) -> Solution:
-    rows, coefficients = _rows(model, sample, points), len(model.basis.terms)
-    batch, count = schedule.planned(batch), schedule.planned(strength.shape[0])
-    shared = model.width is None and points.own is None
-    summation = schedule.row_sum(batch * count, rows, coefficients <= linear.UNROLLED and shared)
-    many = summation is schedule.sum_in_turn
-    size = max(128, 2**18 // batch) if many else schedule.tile_size(rows * coefficients)
-    # A second loop doubles the time to compile, which only a large job earns back.
-    rough_start = strength.dtype == jnp.float64 and (many or batch * count * rows > 2**21)
-    return _solve_as_planned(
-        model, sample, overall, points, strength, summation, min(size, count), rough_start
+def _entries(model: Model, sample: Sample, points: Point) -> int:
+    """Of one point's basis at its rows, and of its matrices."""
+    coefficients = len(model.basis.terms)
+    return coefficients * (_rows(model, sample, points) + coefficients)
+
+
+def _plan_to_solve(model: Model, sample: Sample, points: Point) -> Callable[[Target], _Tiling]:
+    count, rows, entries = (
+        points.bandwidth.shape[0],
+        _rows(model, sample, points),
+        _entries(model, sample, points),
     )
+    unrolled = linear.is_unrolled(model.basis) and model.width is None and points.own is None
+    in_float64 = points.bandwidth.dtype == jnp.float64
+
+    def plan(target: Target) -> _Tiling:
+        lanes = target.batch * size_to_plan_for(count)
+        if target.on_cpu and unrolled and lanes >= MANY and rows <= FEW_ROWS:
+            return _Tiling(
+                schedule.sum_in_turn, schedule.tile_size(target, count, STATE, STATE * WIDE), in_float64
+            )
+        size, large = schedule.tile_size(target, count, entries), lanes * rows > LARGE
+        return _Tiling(schedule.row_sum(lanes, rows, unrolled), size, in_float64 and large and target.on_cpu)
+
+    return plan
 
 
-@functools.partial(jax.jit, static_argnums=(6, 7))  # traced again only if a vmap changes the plan
-def _solve_as_planned(
+def _solve(
+    plan: _Tiling, model: Model, sample: Sample, overall: Overall, points: Point, strength: Array
+) -> Solution:
+    def solve(inputs: tuple[Point, Array]) -> Solution:
+        window, start = estimate.open_window(model, sample, overall, *inputs, plan.summation)
+        return estimate.solve(window, start, plan.rough_start)
+
+    return schedule.in_tiles(solve, (points, strength), plan.size)
+
+
+def _finish(
+    plan: _Tiling,
     model: Model,
     sample: Sample,
     overall: Overall,
     points: Point,
     strength: Array,
-    summation: Summation,
-    size: int,
-    rough_start: bool,
-) -> Solution:
-    def solve(inputs: tuple[Point, Array]) -> Solution:
-        window, start = estimate.open_window(model, sample, overall, *inputs, summation)
-        return estimate.solve(window, start, rough_start)
+    solutions: Any,
+) -> Outcome:
+    def finish(inputs: tuple[Point, Array, Solution | None]) -> Outcome:
+        point, strength, solution = inputs
+        window, start = estimate.open_window(model, sample, overall, point, strength, plan.summation)
+        return estimate.step_once(window, start) if solution is None else estimate.conclude(window, solution)
 
-    return schedule.map_in_tiles(solve, (points, strength), size)
+    return schedule.in_tiles(finish, (points, strength, solutions), plan.size)

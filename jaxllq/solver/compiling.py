@@ -2,23 +2,24 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 from jax.extend.core import get_opaque_trace_state
 
-P = ParamSpec("P")
-T = TypeVar("T")
+from jaxllq.solver.planning import cpu_plan_runs
 
 QUICK: dict[str, Any] = {"xla_backend_optimization_level": 1}
-if jax.__version_info__ < (0, 11):  # later versions have dropped the older code generator
-    QUICK["xla_cpu_use_fusion_emitters"] = False
 
 with jax.core.eval_context():
     _UNTRANSFORMED = get_opaque_trace_state()
 
 
-def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def is_untransformed() -> bool:
+    return get_opaque_trace_state() == _UNTRANSFORMED
+
+
+def compiled[**P, T](*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """For a function with these `static` arguments. JAX takes options only outside all transformations."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
@@ -28,7 +29,7 @@ def compiled(*static: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
-            alone = get_opaque_trace_state() == _UNTRANSFORMED and jax.default_backend() == "cpu"
+            alone = is_untransformed() and cpu_plan_runs()
             return (quick if alone and not jax.config.read("jax_disable_most_optimizations") else plain)(
                 *args, **kwargs
             )

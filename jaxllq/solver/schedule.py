@@ -12,6 +12,12 @@ from jax import lax
 from jax.core import Tracer
 from jax.custom_batching import custom_vmap
 
+from jaxllq.solver.planning import Target, planned, size_to_plan_for
+
+ENTRY = 32  # bytes for each entry that a point needs, as several such arrays are alive in a gradient
+CACHE = 2**19  # entries that a CPU holds at once by default,
+LANES = 128  # for at most so many points, as each tile waits for its slowest
+
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
@@ -22,15 +28,6 @@ class Summation:
 
     def __call__(self, term: Callable[[Any], Any], rows: Any) -> Any:
         return self.function(term, rows)
-
-
-def planned(count: Any) -> int:
-    """The number to plan for. One that `jax.export` leaves symbolic is taken to be moderate."""
-    return 1000 if jax.export.is_symbolic_dim(count) else count
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
 
 
 class Outer(NamedTuple):
@@ -87,23 +84,41 @@ def sum_in_turn(term: Callable[[Any], Any], rows: Any) -> Any:
 
 def row_sum(points: int, rows: int, unrolled: bool) -> Summation:
     """The best way to sum over rows for a job of this size. Terms that are not `unrolled` are arrays."""
-    if unrolled and on_cpu() and points >= 1500 and rows <= 4096:
-        return sum_in_turn
     return sum_together if unrolled and points * rows <= 50_000 and rows <= 1024 else sum_at_once
 
 
-def tile_size(cost: int) -> int:
-    """How many points to hold at once, if each needs arrays of `cost` entries."""
-    return max(1, min(128, 2**19 // cost)) if on_cpu() else max(1, 2**22 // cost)
+def tile_size(target: Target, count: Any, entries: int, cache: int | None = None) -> int | None:
+    """How many of `count` points to hold at once, or None for all, if each needs arrays of so many `entries`.
+
+    A CPU is fastest on few, and holds no more than `cache` entries. An accelerator takes all that fit.
+    """
+    size = target.memory // (ENTRY * entries * target.batch)
+    if target.on_cpu:
+        size = min(size, (cache or CACHE) // (entries * target.batch), size if cache else LANES)
+    if jax.export.is_symbolic_dim(count) or count <= max(size, 1):
+        return None
+    return -(-count // -(-count // max(size, 1)))
 
 
-def map_in_tiles(function: Callable[[Any], Any], points: Any, size: int) -> Any:
-    """`vmap` over at most `size` points at a time, in reverse mode too."""
+def map_in_tiles(
+    function: Callable[[Any, Any], Any], shared: Any, points: Any, entries: Any, cache: int | None = None
+) -> Any:
+    """`function(shared, point)` for each point, in tiles of `tile_size`. It closes over nothing traced."""
     count = jax.tree.leaves(points)[0].shape[0]
-    if jax.export.is_symbolic_dim(count) or count <= size:
+    return planned(
+        lambda target: tile_size(target, count, size_to_plan_for(entries), cache),
+        lambda size, shared, points: in_tiles(functools.partial(function, shared), points, size),
+        shared,
+        points,
+    )
+
+
+def in_tiles(function: Callable[[Any], Any], points: Any, size: int | None) -> Any:
+    """`vmap` over `size` points at a time, in reverse mode too."""
+    count = jax.tree.leaves(points)[0].shape[0]
+    if size is None:
         return jax.vmap(function)(points)
     tiles = -(-count // size)
-    size = -(-count // tiles)
 
     def split(leaf: jax.Array) -> jax.Array:
         padding = [(0, tiles * size - count)] + [(0, 0)] * (leaf.ndim - 1)
@@ -145,33 +160,6 @@ def unless(good: jax.Array, results: Any, better: Callable[[], Any]) -> Any:
         return jax.tree.map(functools.partial(jnp.where, good), results, better())
 
     return lax.cond(in_any_lane(~good), replaced, lambda: results)
-
-
-def knowing_batch(function: Callable[..., Any], batch: int = 1) -> Callable[..., Any]:
-    """Call `function(batch, *args)`, where `batch` is the product of the sizes of all enclosing `vmap`s.
-
-    The result cannot be differentiated in reverse mode.
-    """
-
-    def call(*args: Any) -> Any:
-        leaves, structure = jax.tree.flatten(args)
-
-        def flat(batch: int, *leaves: Any) -> Any:
-            return function(batch, *jax.tree.unflatten(structure, leaves))
-
-        wrapped = custom_vmap(functools.partial(flat, batch))
-
-        @wrapped.def_vmap
-        def rule(size: int, batched: list[bool], *leaves: Any) -> tuple[Any, Any]:
-            def mapped(batch: int, *leaves: Any) -> Any:
-                return jax.vmap(functools.partial(flat, batch), [0 if b else None for b in batched])(*leaves)
-
-            results = knowing_batch(mapped, batch * size)(*leaves)
-            return results, jax.tree.map(lambda _: True, results)
-
-        return wrapped(*leaves)
-
-    return call
 
 
 @custom_vmap

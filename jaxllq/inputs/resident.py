@@ -1,0 +1,63 @@
+"""Eager calls on many rows that an accelerator holds already, which are checked and fitted where they lie."""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxllq.families import Family
+from jaxllq.solver.compiling import is_untransformed
+from jaxllq.solver.planning import as_accelerator
+
+MANY = 10_000  # values. Fewer are copied in microseconds, and padding them on the host spares compiling
+MOST_PAIRS = 10**11  # of a row and a point. Beyond that, sorted windows repay the copy many times
+_NUMERIC = {
+    "x",
+    "y",
+    "counts",
+    "at",
+    "bandwidth",
+    "span",
+    "trials",
+    "exposure",
+    "offset",
+    "weights",
+    "groups",
+}
+
+
+def are_resident(rows: Any) -> bool:
+    """Whether a function's first argument is such rows. Integers may hold more digits than traced points."""
+    if not isinstance(rows, jax.Array) or not is_untransformed() or isinstance(rows, jax.core.Tracer):
+        return False
+    on_accelerator = as_accelerator.value or next(iter(rows.devices())).platform != "cpu"
+    return on_accelerator and rows.size >= MANY and jnp.issubdtype(rows.dtype, jnp.floating)
+
+
+def in_one_program(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """The results as under `jit`, or None if the host must read the arguments or name the fault in them."""
+    traced = {name: value for name, value in arguments.items() if _is_traceable(name, value)}
+    static = tuple((name, value) for name, value in arguments.items() if name not in traced)
+    if not all(isinstance(value, Hashable) for _, value in static):
+        return None
+    if np.size(traced.get("x", 0)) * np.size(traced.get("at", 0)) > MOST_PAIRS:
+        return None
+    try:
+        results, spoiled = _program(function, static, traced)
+    except TypeError, ValueError:
+        return None
+    return None if jax.device_get(spoiled) else results
+
+
+def _is_traceable(name: str, value: Any) -> bool:
+    plain = isinstance(value, jax.Array | np.number | int | float) or type(value) is np.ndarray
+    return isinstance(value, Family) or (name in _NUMERIC and plain)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _program(function: Callable[..., Any], static: tuple, traced: dict[str, Any]) -> tuple[Any, jax.Array]:
+    results = function(**traced, **dict(static))
+    return results, jnp.stack([jnp.isnan(leaf).any() for leaf in jax.tree.leaves(results)]).any()
