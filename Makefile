@@ -36,6 +36,7 @@ docs: .venv/installed-dev
 accelerator: .venv/installed-dev
 	$(BIN)/pip install -q 'jax[$(EXTRA)]'
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/python -m experiments.benchmarks.accelerator
 	$(BIN)/python -m experiments.benchmarks.breadth
 	$(BIN)/python -m experiments.benchmarks.small_fits --alone
 	$(BIN)/python -m experiments.park.study --output "$$(mktemp -d)"

@@ -62,9 +62,9 @@ def _rows(model: Model, sample: Sample, points: Point) -> int:
 
 
 def _entries(model: Model, sample: Sample, points: Point) -> int:
-    """Of one point's basis at its rows, and of its matrices."""
-    coefficients = len(model.basis.terms)
-    return coefficients * (_rows(model, sample, points) + coefficients)
+    """Of one point's basis at its rows. A matrix product needs that twice, and has matrices besides."""
+    coefficients, rows = len(model.basis.terms), _rows(model, sample, points)
+    return coefficients * (rows if linear.is_unrolled(model.basis) else 2 * (rows + coefficients))
 
 
 def _plan_to_solve(model: Model, sample: Sample, points: Point) -> Callable[[Target], _Tiling]:

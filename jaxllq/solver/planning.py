@@ -15,7 +15,7 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir, partial_eval
 
-SHARE = 4  # the budget is the device's memory over this, which leaves room for the user's own model
+SHARE = 3  # the budget is the device's memory over this, which leaves room for the user's own model
 UNSTATED = 4 * 2**30  # bytes, where the device states no limit: that share of a small card
 
 _budget = jax.make_user_context(None)
@@ -26,14 +26,14 @@ class Target(NamedTuple):
     """What a plan is made for."""
 
     on_cpu: bool
-    memory: int  # bytes for the arrays of one tile
+    floats: int  # that the memory budget holds
     batch: int = 1  # the product of the sizes of all enclosing `vmap`s
 
 
 def memory_budget(size: float) -> AbstractContextManager:
     """Within this context, a fit works in tiles whose temporary arrays take about `size` bytes at most.
 
-    The default is a quarter of the device's memory, or 4 GiB if it states none. A CPU takes smaller tiles
+    The default is a third of the device's memory, or 4 GiB if it states none. A CPU takes smaller tiles
     than that, which stay in its cache. The inputs and the results are not counted, and a tile is never less
     than one point in each lane of a `vmap`. The budget changes speed and memory, and not the answer.
 
@@ -77,9 +77,8 @@ def planned(plan: Callable[[Target], Hashable], function: Callable[..., Any], *a
     def call(target: Target, *args: Any) -> Any:
         return traced(plan(target._replace(on_cpu=target.on_cpu and not forced)), *args)
 
-    return _bind(
-        call, Target(_device().platform == "cpu", _budget.value or _default_budget(_device())), *args
-    )
+    floats = (_budget.value or _default_budget(_device())) // jax.dtypes.canonicalize_dtype(float).itemsize
+    return _bind(call, Target(_device().platform == "cpu", floats), *args)
 
 
 def _bind(function: Callable[..., Any], likely: Target, *args: Any) -> Any:

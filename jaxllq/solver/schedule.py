@@ -14,7 +14,7 @@ from jax.custom_batching import custom_vmap
 
 from jaxllq.solver.planning import Target, planned, size_to_plan_for
 
-ENTRY = 32  # bytes for each entry that a point needs, as several such arrays are alive in a gradient
+ALIVE = 8  # copies of a point's entries that a gradient holds at once, by XLA's count of temporaries
 CACHE = 2**19  # entries that a CPU holds at once by default,
 LANES = 128  # for at most so many points, as each tile waits for its slowest
 
@@ -92,7 +92,7 @@ def tile_size(target: Target, count: Any, entries: int, cache: int | None = None
 
     A CPU is fastest on few, and holds no more than `cache` entries. An accelerator takes all that fit.
     """
-    size = target.memory // (ENTRY * entries * target.batch)
+    size = target.floats // (ALIVE * entries * target.batch)
     if target.on_cpu:
         size = min(size, (cache or CACHE) // (entries * target.batch), size if cache else LANES)
     if jax.export.is_symbolic_dim(count) or count <= max(size, 1):

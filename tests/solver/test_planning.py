@@ -10,13 +10,13 @@ from jax.extend.core import jaxprs_in_params
 from numpy.testing import assert_allclose
 
 import jaxllq
-from jaxllq.solver.planning import as_accelerator, planned
+from jaxllq.solver.planning import SHARE, as_accelerator, planned
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(size=(8, 200))
 Y = 1.0 * (RNG.uniform(size=X.shape) < X)
 AT, BINARY = np.linspace(0, 1, 200), {"family": "binomial"}
-CARD = 0.75 * 80e9 / 4  # the default budget on 80 GB, of which JAX takes three quarters
+CARD = 0.75 * 80e9 / SHARE  # the default budget on 80 GB, of which JAX takes three quarters
 
 
 def means(x, y, h):
