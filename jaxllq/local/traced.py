@@ -29,8 +29,14 @@ TILES = 16  # in which the points that need more are fitted
 
 
 def agree(fine: Any, coarse: Any) -> Any:
-    """The error of linear binning falls with the square of the step, so the difference is about thrice it."""
-    return (abs(fine.eta - coarse.eta) <= 0.04 * fine.se) & (abs(fine.se - coarse.se) <= 0.015 * fine.se)
+    """The error of linear binning falls with the square of the step, so the difference is about thrice it.
+
+    That fails where the rows in a window are narrower than a bin, as both grids may then erase their slope
+    alike. The variance of the highest coefficient shows it, since each grid spreads the rows by its own step.
+    """
+    near = (abs(fine.eta - coarse.eta) <= 0.04 * fine.se) & (abs(fine.se - coarse.se) <= 0.015 * fine.se)
+    highest, check = (each.covariance[:, -1, -1] for each in (fine, coarse))
+    return near & (abs(highest - check) <= 0.1 * highest)
 
 
 class _Binned(NamedTuple):

@@ -21,6 +21,7 @@ from jaxllq.local.results import STATIC
 from jaxllq.smoothing.axis import Slices
 from jaxllq.smoothing.cells import Assignment
 from jaxllq.smoothing.dispersion import student_factor
+from jaxllq.solver.dense import product
 
 WIDE = 0.01  # the standard deviation of a group's places, from which it shows part of the curve's shape
 FEW_GROUPS = 10  # below which their totals alone cannot show how they scatter
@@ -34,8 +35,6 @@ LEAST_LEFT = 0.5  # of a known variance, so that rows with no events cannot pass
 ONE_DF = 1.22  # at which `student_factor` is that of one degree of freedom
 JITTER = 1e-5  # of each diagonal entry, which keeps a factorisation sound in float32
 
-_product = functools.partial(jnp.matmul, precision="highest")
-
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,8 +47,8 @@ class Levels:
 
     def variance(self, t: Array, weights: Array) -> Array:
         """Of Σ weights × eta over the points t, which are (d, m)."""
-        combined = _product(weights, _terms(self.knots, self.cyclic, t))
-        return jnp.sum(jnp.maximum(_product(_product(self.covariance, combined), combined), 0))
+        combined = product(weights, _terms(self.knots, self.cyclic, t))
+        return jnp.sum(jnp.maximum(product(product(self.covariance, combined), combined), 0))
 
 
 class Adjusted(NamedTuple):
@@ -101,8 +100,8 @@ def adjusted(rows: Assignment, blank: Levels, family: Family) -> tuple[Assignmen
 
     def crossed(parts: tuple[Array, Array]) -> Any:
         """A function from λ to the columns' products, weighted by the inverse covariance."""
-        within = _product(parts[0].T * weight[None], parts[0])
-        return lambda ratio: within + _product(parts[1].T * (size / (1 + ratio * size))[None], parts[1])
+        within = product(parts[0].T * weight[None], parts[0])
+        return lambda ratio: within + product(parts[1].T * (size / (1 + ratio * size))[None], parts[1])
 
     def factor(products: Array, stiffness: Array) -> Array:
         added = stiffness * count * roughness + JITTER * jnp.diag(products) + 1e-12 * count
@@ -117,7 +116,7 @@ def adjusted(rows: Assignment, blank: Levels, family: Family) -> tuple[Assignmen
     rough = lax.stop_gradient(
         cho_solve((factor(first[:-1, :-1], STIFFNESS.astype(dtype)[3]), True), first[:-1, -1])
     )
-    residual = split((y - _product(terms, rough))[:, None])
+    residual = split((y - product(terms, rough))[:, None])
     products = crossed(jax.tree.map(lambda *pair: jnp.hstack(pair), design, residual))
 
     def solved(both: Array, stiffness: Array) -> tuple[Array, Array, Array]:
@@ -125,7 +124,7 @@ def adjusted(rows: Assignment, blank: Levels, family: Family) -> tuple[Assignmen
         root, penalty = factor(both[:-1, :-1], stiffness), stiffness * count * roughness
         change = cho_solve((root, True), both[:-1, -1] - penalty * rough)
         step = jnp.append(change, -jnp.ones(1, dtype))
-        squares = _product(step, _product(both, step)) + jnp.sum(penalty * (rough + change) ** 2)
+        squares = product(step, product(both, step)) + jnp.sum(penalty * (rough + change) ** 2)
         return root, change, jnp.maximum(squares, 1e-7 * both[-1, -1] + 1e-30)
 
     freedom = jnp.maximum(count - int(np.sum(roughness == 0)), 1)
@@ -142,7 +141,7 @@ def adjusted(rows: Assignment, blank: Levels, family: Family) -> tuple[Assignmen
     stiffness = jnp.exp(jnp.sum(posterior.sum(0) * np.log(STIFFNESS).astype(dtype)))
     root, change, squares = solved(products(ratio), stiffness)
     within, between = (
-        left[:, 0] - _product(columns, change) for left, columns in zip(residual, design, strict=True)
+        left[:, 0] - product(columns, change) for left, columns in zip(residual, design, strict=True)
     )
     shrinkage, noise = ratio * size / (1 + ratio * size), squares / freedom
 
@@ -153,10 +152,10 @@ def adjusted(rows: Assignment, blank: Levels, family: Family) -> tuple[Assignmen
         cho_solve((each, True), identity) for each in (root, factor(products(0 * ratio)[:-1, :-1], stiffness))
     )
     scores = jax.vmap(lambda column: rows.by_group(weight * within * column), 1, 1)(design[0])
-    excess = _product(scores.T, scores) * groups / jnp.maximum(groups - 1, 1) - noise * _product(
+    excess = product(scores.T, scores) * groups / jnp.maximum(groups - 1, 1) - noise * product(
         design[0].T * weight[None], design[0]
     )
-    covariance = jnp.stack([noise * (unknown - known), _product(_product(unknown, excess), unknown)])
+    covariance = jnp.stack([noise * (unknown - known), product(product(unknown, excess), unknown)])
     levels = dataclasses.replace(blank, covariance=covariance * student_factor(groups - 1, ONE_DF))
     # The levels take part of a binary row's known variance with them.
     dispersion, share_left = noise / per_weight, jnp.ones_like(noise)
@@ -165,7 +164,7 @@ def adjusted(rows: Assignment, blank: Levels, family: Family) -> tuple[Assignmen
     level = sample._replace(
         y=sample.y - (shrinkage * between)[group], weight=sample.weight / share_left, group=None
     )
-    spent, pilot = shrinkage.sum() / count, mean + _product(terms, rough + change)
+    spent, pilot = shrinkage.sum() / count, mean + product(terms, rough + change)
     found = Adjusted(levels, ratio * per_weight * share_left, spent, pilot, dispersion / share_left)
     return rows._replace(sample=level, levelled=True), found
 

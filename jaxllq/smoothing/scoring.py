@@ -88,7 +88,7 @@ def with_estimate(family: Family, rows: Sample, eta: Array, freedom: Array) -> F
 def repeated(step: Callable[[Any], tuple[Any, Any, Array]], state: Any, most: int) -> Any:
     """The last result of `step`, which gives the next state, a result and whether another could differ."""
     step = jax.jit(step)  # traced once
-    blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(step, state)[1])
+    blank = schedule.zeros_like_result(step, state)[1]
 
     def maybe(carry: tuple, _: None) -> tuple[tuple, None]:
         return lax.cond(schedule.in_any_lane(carry[2]), lambda: step(carry[0]), lambda: carry), None

@@ -136,7 +136,7 @@ def map_where(function: Callable[[jax.Array], Any], needed: jax.Array, size: int
     tiles, count = -(-len(needed) // size), jnp.count_nonzero(needed)
     index = jnp.nonzero(needed, size=tiles * size, fill_value=jnp.argmax(needed))[0].reshape(tiles, size)
     function = jax.jit(function)  # traced once
-    blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(function, index[0]))
+    blank = zeros_like_result(function, index[0])
 
     def tile(inputs: tuple[jax.Array, jax.Array]) -> Any:
         return lax.cond(in_any_lane(inputs[1]), function, lambda _: blank, inputs[0])
@@ -144,6 +144,10 @@ def map_where(function: Callable[[jax.Array], Any], needed: jax.Array, size: int
     results = lax.map(jax.checkpoint(tile, prevent_cse=False), (index, size * jnp.arange(tiles) < count))
     rank = jnp.maximum(jnp.cumsum(needed) - 1, 0)
     return jax.tree.map(lambda leaf: leaf.reshape(tiles * size, *leaf.shape[2:])[rank], results)
+
+
+def zeros_like_result(function: Callable[..., Any], *args: Any) -> Any:
+    return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(function, *args))
 
 
 def chosen(mask: jax.Array, a: Any, b: Any) -> Any:

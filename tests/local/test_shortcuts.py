@@ -70,6 +70,19 @@ def test_the_search_from_cells_finds_the_least_exact_score():
     assert_allclose(score(chosen, bins=400), exact[0], rtol=1e-3)
 
 
+@pytest.mark.slow
+def test_shortcuts_under_vmap_with_trials_at_degree_0():
+    options = {"family": "binomial", "trials": 5, "degree": 0}
+    x = np.float32([X, X**2])
+    y = np.random.default_rng(0).binomial(5, 0.2 + 0.6 * x).astype(np.float32)
+    for call in (
+        lambda x, y, bins: fit(x, y, AT, 0.2, bins=bins, **options),
+        lambda x, y, bins: leave_one_out(x[:1600], y[:1600], 0.2, bins=bins, **options),
+    ):
+        fast, exact = (jax.jit(jax.vmap(functools.partial(call, bins=bins)))(x, y) for bins in ("auto", None))
+        assert 0 < np.max(abs(fast.eta - exact.eta) / exact.se) < 0.05
+
+
 def test_bins_need_rows_that_can_be_pooled():
     with pytest.raises(ValueError, match="no `groups`"):
         cv_score(U, COUNTS[:1600], 0.1, family="poisson", groups=np.arange(1600) % 7, bins=100)
@@ -83,6 +96,17 @@ def test_traced_rows_are_binned_where_that_is_accurate():
     for x, bandwidth, factor in designs:
         rows = np.float32(x), factor * COUNTS, np.float32(AT), np.full(50, bandwidth, np.float32)
         assert_near(traced(*rows), from_all_rows(*rows, family="poisson"))
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, pytest.param(jax.jit, marks=pytest.mark.slow)])
+def test_bins_do_not_erase_the_slope_within_a_tight_cluster(transform):
+    rng, at = np.random.default_rng(0), np.linspace(0, 3, 100, dtype=np.float32)
+    auto = transform(functools.partial(fit, family="gaussian"))
+    for width in np.geomspace(1e-4, 1e-2, 9):
+        x = np.float32(rng.integers(4, size=40_000) + width * rng.normal(size=40_000))
+        rows = x, np.float32(rng.normal(np.sin(x))), at, np.full(100, 0.6, np.float32)
+        result, exact = auto(*rows), from_all_rows(*rows, family="gaussian")
+        assert np.max(abs(result.eta - exact.eta) / exact.se) < 0.05
 
 
 @pytest.mark.parametrize("span", [None, 0.3])
