@@ -1,5 +1,6 @@
 """Eager calls on many rows that an accelerator holds already, which are checked and fitted where they lie."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -14,19 +15,8 @@ from jaxllq.solver.planning import as_accelerator
 
 MANY = 10_000  # values. Fewer are copied in microseconds, and padding them on the host spares compiling
 MOST_PAIRS = 10**11  # of a row and a point. Beyond that, sorted windows repay the copy many times
-_NUMERIC = {
-    "x",
-    "y",
-    "counts",
-    "at",
-    "bandwidth",
-    "span",
-    "trials",
-    "exposure",
-    "offset",
-    "weights",
-    "groups",
-}
+_OF_ROWS = {"x", "y", "counts", "trials", "exposure", "offset", "weights", "groups"}
+_OF_POINTS = {"at", "bandwidth", "span"}
 
 
 def are_resident(rows: Any) -> bool:
@@ -39,22 +29,28 @@ def are_resident(rows: Any) -> bool:
 
 def in_one_program(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     """The results as under `jit`, or None if the host must read the arguments or name the fault in them."""
-    traced = {name: value for name, value in arguments.items() if _is_traceable(name, value)}
+    traced = {
+        name: given for name, value in arguments.items() if (given := _traceable(name, value)) is not None
+    }
     static = tuple((name, value) for name, value in arguments.items() if name not in traced)
     if not all(isinstance(value, Hashable) for _, value in static):
         return None
     if np.size(traced.get("x", 0)) * np.size(traced.get("at", 0)) > MOST_PAIRS:
         return None
-    try:
+    with contextlib.suppress(TypeError, ValueError):
         results, spoiled = _program(function, static, traced)
-    except TypeError, ValueError:
-        return None
-    return None if jax.device_get(spoiled) else results
+        return None if jax.device_get(spoiled) else results
+    return None
 
 
-def _is_traceable(name: str, value: Any) -> bool:
-    plain = isinstance(value, jax.Array | np.number | int | float) or type(value) is np.ndarray
-    return isinstance(value, Family) or (name in _NUMERIC and plain)
+def _traceable(name: str, value: Any) -> Any:
+    """The value to trace, or None. JAX would round a column from the host, and wrap a large integer."""
+    if name not in _OF_ROWS | _OF_POINTS:
+        return value if isinstance(value, Family) else None
+    if isinstance(value, jax.Array | int | float):
+        return value if isinstance(value, jax.Array) else float(value)
+    plain = type(value) is np.ndarray or isinstance(value, np.floating)
+    return value if name in _OF_POINTS and plain and value.dtype.kind == "f" else None
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -110,9 +110,7 @@ def _layer(
 
     x, at = map(positions, ("x", "at"), batch.remainders, (n, m))
     y = _softened(model.family, flat(jnp.where(ok["y"].all(-1, keepdims=True), batch.y, filler), n, k))
-    # Unlike 1 / h, this has no square in its derivative, which a tiny h would overflow.
-    per_bandwidth = jnp.exp(-jnp.log(jnp.where(ok["bandwidth"], batch.bandwidth, 1)))
-    points = at, flat(per_bandwidth, m, d), mask
+    points = at, flat(jnp.log(jnp.where(ok["bandwidth"], batch.bandwidth, 1)), m, d), mask
 
     entries = n * (d + k) if model.family.quadratic or not model.basis.degree else k * (d + 1) * max(n, k * d)
     ridge = jnp.where(ok["ridge"], batch.ridge, 1)
@@ -133,10 +131,22 @@ def _softened(family: Family, y: Array) -> Array:
     return y + SOFTENING if low == 0 else y
 
 
+@jax.custom_jvp
+def _in_bandwidths(distance: Array, log_bandwidth: Array) -> Array:
+    """Its derivative reuses the result, so holds one array fewer, and has no 1 / h² to overflow."""
+    return distance * jnp.exp(-log_bandwidth)
+
+
+@_in_bandwidths.defjvp
+def _in_bandwidths_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    u = _in_bandwidths(*primals)
+    return u, (tangents[0] - u * (tangents[1] * jnp.exp(primals[1]))) * jnp.exp(-primals[1])
+
+
 def _at_point(shared: tuple[Model, Array, Position, Array], point: tuple) -> Array:
-    (model, ridge, x, y), (at, per_bandwidth, mask) = shared, point
+    (model, ridge, x, y), (at, log_bandwidth, mask) = shared, point
     family = model.family
-    u = x.minus(at) * per_bandwidth[None]
+    u = _in_bandwidths(x.minus(at), log_bandwidth[None])
     logs = model.kernel.log(u).sum(1)
     seen = jnp.array(True) if mask is None else mask
     seen = seen if math.isinf(model.kernel.support) else seen & (logs > -jnp.inf)

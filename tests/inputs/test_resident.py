@@ -59,3 +59,8 @@ def test_faults_are_still_named_and_new_values_do_not_compile(compilations):
             jaxllq.fit(x, y, AT, -1.0, **BINARY)
         with pytest.raises(ValueError, match="`y` has shape"):
             jaxllq.fit(x, y[1:], AT, 0.2, **BINARY)
+
+
+def test_columns_from_the_host_keep_their_digits():
+    with as_accelerator(True), pytest.raises(ValueError, match="float32 cannot hold"):
+        jaxllq.fit(jnp.asarray(X), 1e9 + Y.astype(float), AT, 0.2, family="gaussian")
