@@ -4,6 +4,7 @@ Where the log-likelihood is linear in y, one row with a cell's total size and me
 likelihood of all the rows in it. Any other family pools `Sample.linearised`, anew at each pass.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from jaxllq.inputs.arrays import as_position, cast, is_traced, keep, namespace, 
 from jaxllq.solver.problem import Position, Sample
 
 _BUCKET = 1024  # rows that are added up at a time when traced, as a longer float32 sum loses digits
+_BLOCK = 2**16  # known rows that are binned at a time, so that the temporaries stay in the cache
 _LONG_RUNS = 8  # rows in a cell, from which NumPy adds sorted rows faster by runs
 
 
@@ -127,24 +129,38 @@ def linear_bins(family: Family, sample: Sample, origin: Any, step: Any, count: i
     return _shared(family, sample, left.astype(int), xp.clip(place - left, 0, 1), nodes)
 
 
-def sparse_bins(family: Family, sample: Sample, x: np.ndarray, step: float) -> Sample:
-    """`linear_bins` at the concrete values `x`, keeping only the grid points that rows are near."""
-    lowest = x.min()
-    place = (x - lowest) / step
+def sparse_bins(family: Family, sample: Sample, known: Sample, step: float) -> Sample:
+    """`linear_bins` from the lowest row, keeping only the grid points that the `known` rows are near."""
+    rounded = keep(known.weight > 0, known.x.high[:, 0], np.inf)
+    origin = exact(known.x.map(operator.itemgetter(np.flatnonzero(rounded == rounded.min())))).min()
+    if is_traced(sample) or len(sample.y) < 2 * _BLOCK:
+        return _near_rows(family, sample, known, origin, step)
+    blocks = (
+        jax.tree.map(operator.itemgetter(slice(i, i + _BLOCK)), sample)
+        for i in range(0, len(sample.y), _BLOCK)
+    )
+    parts = [_near_rows(family, block, block, origin, step) for block in blocks if block.weight.any()]
+    joined = jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
+    return _near_rows(family, joined, joined, origin, step)
+
+
+def _near_rows(family: Family, sample: Sample, known: Sample, origin: float, step: float) -> Sample:
+    place = (exact(known.x) - origin) / step
+    place = keep(known.weight > 0, place, place[known.weight.argmax()])
     cell = np.floor(place)
-    if cell.max() < len(x):
-        index = cell.astype(np.intp)
-        used = np.flatnonzero(np.bincount(index))
-        nodes = np.union1d(used, used + 1)
-        lookup = np.zeros(nodes[-1] + 1, np.intp)
-        lookup[nodes] = np.arange(len(nodes))
-        index = index if len(nodes) == len(lookup) else lookup[index]
+    lowest, highest = cell.min(), cell.max()
+    if highest - lowest < 4 * len(cell):
+        index = (cell - lowest).astype(np.intp)
+        used = np.zeros(int(highest - lowest) + 2, bool)
+        used[index] = True
+        used[1:] |= used[:-1]
+        nodes = lowest + np.flatnonzero(used)
+        index = index if len(nodes) == len(used) else (np.cumsum(used) - 1)[index]
     else:
-        used = np.unique(cell)
-        nodes = np.union1d(used, used + 1)
+        nodes = np.union1d(cell, cell + 1)
         index = np.searchsorted(nodes, cell)
-    along = place - cell if namespace(sample.x.high) is np else (exact(sample.x) - lowest) / step - cell
-    return _shared(family, sample, index, along, lowest + step * nodes)
+    along = place - cell if namespace(sample.x.high) is np else (exact(sample.x) - origin) / step - cell
+    return _shared(family, sample, index, along, origin + step * nodes)
 
 
 def _shared(family: Family, sample: Sample, cell: Any, along: Any, nodes: Any) -> Sample:

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from jaxllq import Status, fit, smooth
-from jaxllq.binning import pool, without_offset
+from jaxllq.binning import linear_bins, pool, sparse_bins, without_offset
 from jaxllq.families import Gamma, Gaussian, Poisson
 from jaxllq.solver.problem import Position, Sample
 from tests.families.own import InformedStudent
@@ -74,3 +74,15 @@ def test_pooled_gamma_rows_stay_in_the_support(seed, optimised):
     assert_allclose(curve(at).eta, np.sin(4 * at), atol=0.07)
     binned, exact = (fit(x, y, at, 0.2, family="gamma", bins=bins) for bins in (400, None))
     assert_allclose([binned.mean, binned.se], [exact.mean, exact.se], rtol=2e-3)
+
+
+@pytest.mark.parametrize("family", [Poisson(), Gaussian()])
+def test_rows_binned_in_blocks_are_binned_as_one(family, float64):
+    rng, count = np.random.default_rng(0), 300_000
+    x, y = np.sort(rng.gamma(2, size=(count, 1)), 0), 1.0 * rng.poisson(3, count)
+    weight = 1.0 * (np.arange(count) // 70_000 != 1) * rng.integers(1, 4, count)  # a whole block is absent
+    x[70_000:140_000] = -50
+    rows = Sample(Position(x), y, weight, weight, rng.normal(size=count) / 10)
+    sparse, dense = sparse_bins(family, rows, rows, 0.125), linear_bins(family, rows, x[0, 0], 0.125, 200)
+    sparse, dense = (jax.tree.map(lambda c, s=s: c[s.weight > 1e-6], s) for s in (sparse, dense))
+    jax.tree.map(functools.partial(assert_allclose, rtol=1e-8, atol=1e-9), sparse, dense)

@@ -103,7 +103,7 @@ def _is_all_true(mask: Any) -> bool:
 
 def is_finite(array: Any, dtype: np.dtype) -> Any:
     """False for NaN, and for values that are infinite in `dtype`."""
-    return abs(array) <= np.finfo(dtype).max
+    return (array >= np.finfo(dtype).min) & (array <= np.finfo(dtype).max)
 
 
 def is_positive(array: Any, dtype: np.dtype) -> Any:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxllq.inputs.arrays import is_traced, keep, namespace
+from jaxllq.inputs.arrays import is_traced, keep, namespace, whole
 from jaxllq.solver.planning import size_to_plan_for
 from jaxllq.solver.problem import Position
 
@@ -14,7 +14,11 @@ from jaxllq.solver.problem import Position
 def in_order(x: Position, present: Any) -> tuple[Position, Any, Any]:
     """Sorted values, their order, and the index of the last present. Absent rows follow it, as its copies."""
     xp, key = namespace(x.high, present), keep(present, x.high, np.inf)
-    order = xp.argsort(key) if x.low is None else xp.lexsort((x.low, key))
+    if xp is np:  # float64 holds both parts, and sorts several times as fast as they do in turn
+        key = whole(Position(key, x.low))
+        order = np.arange(len(key)) if np.all(key[1:] >= key[:-1]) else np.argsort(key)
+    else:
+        order = xp.argsort(key) if x.low is None else xp.lexsort((x.low, key))
     last = xp.count_nonzero(present) - 1
     filled = order if xp is np and last == len(order) - 1 else order[xp.minimum(xp.arange(len(order)), last)]
     return x.map(lambda part: xp.take(part, filled, mode="clip")), order, last

@@ -49,7 +49,7 @@ def read_column(name: str, value: Any, count: int, dtype: np.dtype, against: str
 def read_amount(name: str, value: Any, count: int, dtype: np.dtype, against: str = "x") -> tuple[Any, Any]:
     """A non-negative column that is 1 by default, and whether it was valid."""
     if value is None:
-        return np.ones(count), np.True_
+        return np.broadcast_to(1.0, count), np.True_
     column = read_column(name, value, count, dtype, against)
     return column, require(is_finite(column, dtype) & (column >= 0), name, column, _NON_NEGATIVE)
 
@@ -69,7 +69,7 @@ def read_design(
     frequency, weights_valid = read_amount("weights", weights, shape[0], dtype)
     checks, present = [weights_valid], frequency > 0
     if size is None:
-        size = frequency if weights is None else np.ones(shape[0])
+        size = np.broadcast_to(1.0, shape[0])
     else:
         size = read_column(size_name, size, shape[0], dtype)
         checks.append(
@@ -118,7 +118,7 @@ def read_sample(
     count, present = len(design.frequency), design.present
 
     y = read_column("y", y, count, dtype)
-    checks = [design.valid, *_check_response(y, design, family, size_name, dtype)]
+    checks = [design.valid, *_check_response(y, design, family, size_name, given_size is not None, dtype)]
     if offset is not None:
         offset = read_column("offset", offset, count, dtype)
         checks.append(require(is_finite(offset, dtype) | ~present, "offset", offset, DROP))
@@ -126,7 +126,7 @@ def read_sample(
 
     # Invalid traced data become one harmless row, so that they cannot spoil a gradient or stall a batch.
     used = present & valid
-    first = (np.arange(count) == 0) & ~valid
+    first = np.eye(1, count, dtype=bool)[0] & ~valid
     filler = min(max(1.0, family.response_range[0]), family.response_range[1])
     size = keep(used, design.size, 1)
     frequency = keep(used, design.frequency, first.astype(dtype))
@@ -161,13 +161,16 @@ def _read_groups(groups: Any, present: Any) -> Any:
     return np.unique(np.asarray(labels), return_inverse=True)[1].astype(np.int32)
 
 
-def _check_response(y: Any, design: Design, family: Family, size_name: str, dtype: np.dtype) -> list[Any]:
+def _check_response(
+    y: Any, design: Design, family: Family, size_name: str, sized: bool, dtype: np.dtype
+) -> list[Any]:
     absent, size = ~design.present, design.size
     low, high = family.response_range
     checks = [require(is_finite(y, dtype) | absent, "y", y, DROP)]
-    unseen = (design.frequency > 0) & (size == 0) & ((y > 0) | (y < 0))
-    rule = f"`{size_name}` is 0 there, so it must be 0 too. Correct that row, or drop it"
-    checks.append(require(~unseen, "y", y, rule))
+    if sized:
+        unseen = (design.frequency > 0) & (size == 0) & ((y > 0) | (y < 0))
+        rule = f"`{size_name}` is 0 there, so it must be 0 too. Correct that row, or drop it"
+        checks.append(require(~unseen, "y", y, rule))
 
     needs = f"the {type(family).__name__} family needs it to be"
     if family.size == "trials":
@@ -179,14 +182,14 @@ def _check_response(y: Any, design: Design, family: Family, size_name: str, dtyp
     else:
         span = f"at least {low:g}" if math.isinf(high) else f"from {low:g} to {high:g}"
         rule = f"{needs} {span}. Correct that row, or choose another family"
-    size = keep(design.present, size, 1)
+    size = keep(design.present, size, 1) if sized else 1
     if math.isfinite(low) or math.isfinite(high):
         above = y > 0 if low == math.ulp(0.0) else y >= low * size
         checks.append(require((above & (y <= high * size)) | absent, "y", y, rule))
 
     if family.link.name == "identity" and namespace(y, absent) is np and dtype == np.float32:
-        _require_digits(y[design.present])
-    if family.size == "trials":
+        _require_digits(y if design.present.all() else y[design.present])
+    if family.size == "trials" and sized:
         fraction = design.present & (size > 1) & (y > 0) & (y < 1)
         rule = (
             "it counts successes out of `trials`, and these look like proportions, as none exceeds 1. "

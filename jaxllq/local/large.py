@@ -129,8 +129,9 @@ def _plan_bins(core: _Core, known: _Inputs) -> tuple[list[_Job], list[_Part]]:
     bandwidth = np.minimum(points.point.bandwidth[:, 0], extent)
     jobs, parts, exact = [], [], []
 
-    def trial(rows: Sample, chosen: np.ndarray) -> Fit:
-        return _merged(_in_windows(core, _Inputs(model, rows, points), rows.x, points, chosen), chosen.shape)
+    def trials(grids: list[Sample], chosen: np.ndarray) -> list[Fit]:
+        started = [_in_windows(core, _Inputs(model, rows, points), rows.x, points, chosen) for rows in grids]
+        return [_merged(parts, chosen.shape) for parts in started]
 
     finest, least = sample, np.inf  # the grids are nested, so wider bins can be made from narrower ones
     band = np.floor(np.log2(bandwidth / bandwidth.min()) / 3)
@@ -138,11 +139,11 @@ def _plan_bins(core: _Core, known: _Inputs) -> tuple[list[_Job], list[_Part]]:
         for steps in STEPS:
             step = 2.0 ** math.floor(math.log2(bandwidth[pending].min() / steps))
             if step < least:
-                finest = _binned(model, sample, sample, least := step / 4)
-            fine = finest if step == least else _binned(model, finest, finest, step)
+                finest = binning.sparse_bins(model.family, sample, sample, least := step / 4)
+            fine = finest if step == least else binning.sparse_bins(model.family, finest, finest, step)
             if len(fine.y) > len(sample.y) / 3:
                 break
-            result, check = trial(fine, pending), trial(_binned(model, fine, fine, 2 * step), pending)
+            result, check = trials([fine, binning.sparse_bins(model.family, fine, fine, 2 * step)], pending)
             good = traced.agree(result, check)
             if good.any():
                 jobs.append(_Job(pending[good], step))
@@ -161,18 +162,12 @@ def _take(tree: Any, index: np.ndarray) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
-def _binned(model: Model, sample: Sample, known: Sample, step: float) -> Sample:
-    x, present = binning.exact(known.x), known.weight > 0
-    x = keep(present, x, x[present.argmax()])
-    return binning.sparse_bins(model.family, sample, x, step)
-
-
 def _run(core: _Core, inputs: _Inputs, known: _Inputs, job: _Job) -> list[_Part]:
     if job.step is None:
         order = np.argsort(binning.exact(known.sample.x))
         rows, places = _take((inputs.sample, known.sample.x), order)
     else:
-        rows = _binned(inputs.model, inputs.sample, known.sample, job.step)
+        rows = binning.sparse_bins(inputs.model.family, inputs.sample, known.sample, job.step)
         places = rows.x
     return _in_windows(core, inputs._replace(sample=rows), places, known.points, job.chosen)
 

@@ -123,8 +123,12 @@ def _along_line(rows: _Weighted, at: Position, needed: Array, one_span: bool = F
 
         i = _first(lambda i: distance(last(i)) >= -distance(i), count)
         radius = jnp.minimum(distance(last(i)), -distance(i - 1))
-        below, above = _first(lambda i: distance(i) >= 0, count) - 1, _first(lambda i: distance(i) > 0, count)
-        return _positive(radius, jnp.minimum(-distance(below), distance(above)))
+
+        def next_distinct() -> Array:
+            below = _first(lambda i: distance(i) >= 0, count) - 1
+            return jnp.minimum(-distance(below), distance(_first(lambda i: distance(i) > 0, count)))
+
+        return _positive(radius, lax.cond(schedule.in_any_lane(~(radius > 0)), next_distinct, lambda: radius))
 
     return jax.vmap(bandwidth)(at, needed)[:, None]
 
