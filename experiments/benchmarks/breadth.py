@@ -23,8 +23,33 @@ CALLS = {
     "cv_score": (lambda x, y, h: jaxllq.cv_score(x, y, h, **BINARY), 1000),
     "select_bandwidth": (lambda x, y, h: jaxllq.select_bandwidth(x, y, **BINARY), 200),
     "smooth": (lambda x, y, h: jaxllq.smooth(x, y, **BINARY)(AT).mean, 30_000),
+    "local_mean": (
+        lambda x, y, h: jaxllq.local_mean(x[:, None], y[:, None], AT[:, None], h, **BINARY),
+        30_000,
+    ),
     "cell_probabilities": (lambda x, y, h: jaxllq.cell_probabilities(y, h).probabilities, 100_000),
 }
+
+# Each is a function of a curve and its rows.
+OTHERS = {
+    "curve(at)": lambda curve, x, y: curve(AT),
+    "curve(at).interval()": lambda curve, x, y: curve(AT).interval(),
+    "curve.band(at)": lambda curve, x, y: curve.band(AT),
+    "curve.effective_dose(0.5)": lambda curve, x, y: curve.effective_dose(0.5),
+    "curve.derivative(at)": lambda curve, x, y: curve.derivative(AT),
+    "curve.contrast(at, 0.5)": lambda curve, x, y: curve.contrast(AT, 0.5),
+    "curve.peak()": lambda curve, x, y: curve.peak(),
+    "curve.prediction_interval(at)": lambda curve, x, y: curve.prediction_interval(AT, trials=10),
+    "curve.residuals()": lambda curve, x, y: curve.residuals(),
+    "curve.summary()": lambda curve, x, y: len(curve.summary()),
+    "replicate, 100 fits": lambda curve, x, y: jaxllq.replicate(
+        resampled, jax.random.key(0), 100, args=(x, y), progress=False
+    ),
+}
+
+
+def resampled(key, x, y):
+    return jaxllq.fit(x, jax.random.permutation(key, y), AT[::10], 0.2, **BINARY).mean
 
 
 def sample(n):
@@ -53,6 +78,13 @@ def costs(name, call, large):
     row(f"`{name}`", f"{first:.1f}", *warm, big, f"{loop / first:.1f}")
 
 
+def other_costs(name, call, fitted):
+    jax.clear_caches()
+    first = seconds(lambda: call(*fitted[0]))
+    warm = (timed(lambda each=each: call(*each), 3)[0] for each in fitted)
+    row(f"`{name}`", f"{first:.1f}", *(f"{1e3 * each:,.1f}" for each in warm))
+
+
 if __name__ == "__main__":
     print(machine(), "\n")
     header(
@@ -66,3 +98,8 @@ if __name__ == "__main__":
     )
     for name, (call, large) in CALLS.items():
         costs(name, call, large)
+    print()
+    header("call", "first call, s", "n = 70, ms", "n = 30,000, ms")
+    fitted = [(jaxllq.smooth(x, y, **BINARY), x, y) for x, y, _ in map(sample, (70, 30_000))]
+    for name, call in OTHERS.items():
+        other_costs(name, call, fitted)
