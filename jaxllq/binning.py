@@ -133,6 +133,7 @@ def sparse_bins(family: Family, sample: Sample, known: Sample, step: float) -> S
     """`linear_bins` from the lowest row, keeping only the grid points that the `known` rows are near."""
     rounded = keep(known.weight > 0, known.x.high[:, 0], np.inf)
     origin = exact(known.x.map(operator.itemgetter(np.flatnonzero(rounded == rounded.min())))).min()
+    origin = origin if abs(origin) < 2**40 * step else 0.0  # so far a row would round the others together
     if is_traced(sample) or len(sample.y) < 2 * _BLOCK:
         return _near_rows(family, sample, known, origin, step)
     blocks = (
@@ -157,7 +158,7 @@ def _near_rows(family: Family, sample: Sample, known: Sample, origin: float, ste
         nodes = lowest + np.flatnonzero(used)
         index = index if len(nodes) == len(used) else (np.cumsum(used) - 1)[index]
     else:
-        nodes = np.union1d(cell, cell + 1)
+        nodes = np.union1d(cell, np.maximum(cell + 1, np.nextafter(cell, np.inf)))
         index = np.searchsorted(nodes, cell)
     along = place - cell if namespace(sample.x.high) is np else (exact(sample.x) - origin) / step - cell
     return _shared(family, sample, index, along, origin + step * nodes)

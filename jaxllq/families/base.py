@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxllq.families.counts import between_counts
+from jaxllq.families.counts import at_any_y
 from jaxllq.families.links import LINKS, Link
 from jaxllq.families.names import resolve
 from jaxllq.families.noise import Estimated, Nominal
@@ -80,8 +80,6 @@ class Family:
         if "log_likelihood" in vars(cls) and super(cls, cls).log_likelihood is not Family.log_likelihood:  # type: ignore[misc]
             for name in {*_CLAIMS} - {*vars(cls)}:
                 setattr(cls, name, vars(Family)[name])
-        if "log_likelihood" in vars(cls) and not cls.__module__.startswith("jaxllq."):
-            cls.log_likelihood = between_counts(vars(cls)["log_likelihood"])  # type: ignore[method-assign, assignment]
         dataclasses.dataclass(frozen=True)(cls)
         jax.tree_util.register_pytree_with_keys_class(cls)
 
@@ -119,7 +117,7 @@ class Family:
             if self.size_enters == "offset":
                 varying = self.log_likelihood(eta + jnp.log(jnp.where(size > 0, size, 1)), y)
             else:
-                varying = size * self.log_likelihood(eta, y / jnp.where(size > 0, size, 1))
+                varying = size * at_any_y(self, eta, y / jnp.where(size > 0, size, 1))
             density = varying / dispersion + self.normaliser(y, size, dispersion)
             return jnp.where(size == 0, jnp.where(y == 0, 0, -jnp.inf), density)
 
@@ -251,7 +249,8 @@ class Family:
     @jax.jit  # traced once, for the many places that need it
     def derivatives(self, eta: Array, y: Array) -> tuple[Array, Array]:
         """The slope of `log_likelihood` in a scalar `eta`, and its curvature with the sign reversed."""
-        return jax.grad(self.log_likelihood)(eta, y), -jax.hessian(self.log_likelihood)(eta, y)
+        formula = functools.partial(at_any_y, self)
+        return jax.grad(formula)(eta, y), -jax.hessian(formula)(eta, y)
 
     def log_variance(self, eta: Array) -> Array:
         """Of one unit of the response at a scalar `eta` and a dispersion of 1, if `is_linear`."""
@@ -276,7 +275,7 @@ class Family:
     def deviance(self, eta: Array, y: Array) -> Array:
         """Twice what a scalar `eta` loses against the mean y, per unit of size."""
         saturated = self.eta(self.inside(y))
-        exact = 2 * (self.log_likelihood(saturated, y) - self.log_likelihood(self.link.cap(eta), y))
+        exact = 2 * (at_any_y(self, saturated, y) - at_any_y(self, self.link.cap(eta), y))
         # Nearby, that difference is lost to rounding, and Simpson's rule on the slope is exact to it.
         near = jnp.abs(eta - saturated) < 0.02
         step = jnp.where(near, saturated - eta, 0)
@@ -311,7 +310,7 @@ def _is_linear(structure: Any, shapes: tuple) -> bool:
         family = jax.tree.unflatten(structure, leaves)
         low, high = family.response_range
         ys = jnp.clip(jnp.array(_PROBES), low + (low == math.ulp(0.0)) * 1e-3, high)
-        slope = jax.vmap(jax.vmap(jax.grad(family.log_likelihood), (None, 0)), (0, None))
+        slope = jax.vmap(jax.vmap(jax.grad(functools.partial(at_any_y, family)), (None, 0)), (0, None))
         return ys, slope(jnp.array([-1.3, 0.4, 2.1]), ys)
 
     with jax.core.eval_context():

@@ -4,39 +4,36 @@ The information is taken at the mean, and pooled rows hold their mean, so y must
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 
-def between_counts(formula: Any) -> Callable[[Any, Array, Array], Array]:
-    """A family's method, joined by straight lines between whole y if it is not finite there."""
-
-    @functools.wraps(formula)
-    def log_likelihood(self: Any, eta: Array, y: Array) -> Array:
-        given = formula.__get__(self)
-        if not _needs_whole_y(
-            formula, jax.tree.structure(self), tuple(map(jnp.shape, jax.tree.leaves(self)))
-        ):
-            return given(eta, y)
-        share = y - jnp.floor(y)
-        below, above = (jnp.where(share == 0, y, whole(y)) for whole in (jnp.floor, jnp.ceil))
-        return (1 - share) * given(eta, below) + share * given(eta, above)
-
-    return log_likelihood
+def at_any_y(family: Any, eta: Array, y: Array) -> Array:
+    """The family's `log_likelihood`, joined by straight lines between whole y if it is not finite there."""
+    given, shapes = family.log_likelihood, tuple(map(jnp.shape, jax.tree.leaves(family)))
+    built_in = getattr(given, "__module__", "").startswith("jaxllq.")  # which spares compiling the trial
+    if built_in or not _needs_whole_y(jax.tree.structure(family), shapes):
+        return given(eta, y)
+    share = y - jnp.floor(y)
+    below, above = (jnp.where(share == 0, y, whole(y)) for whole in (jnp.floor, jnp.ceil))
+    return (1 - share) * given(eta, below) + share * given(eta, above)
 
 
 @functools.cache
-def _needs_whole_y(formula: Any, structure: Any, shapes: tuple) -> bool:
-    """Stand-ins replace the parameters, so that the answer is the same whether or not those are traced."""
+def _needs_whole_y(structure: Any, shapes: tuple) -> bool:
+    """Whether it is finite at two neighbouring whole y, and not half way between them.
 
-    def finite() -> Array:
-        given = formula.__get__(jax.tree.unflatten(structure, [jnp.full(shape, 0.37) for shape in shapes]))
-        return jnp.isfinite(jax.vmap(given)(jnp.full(2, 0.4), jnp.array([1.0, 0.5])))
+    Stand-ins replace the parameters, so that the answer is the same whether or not those are traced.
+    """
+
+    def finite(y: Array) -> Array:
+        family = jax.tree.unflatten(structure, [jnp.full(shape, 0.37) for shape in shapes])
+        return jnp.isfinite(family.log_likelihood(jnp.full_like(y, 0.4), y))
 
     with jax.core.eval_context():
-        at_whole, between = jax.jit(finite)().tolist()
-    return at_whole and not between
+        found = np.asarray(jax.jit(jax.vmap(finite))(np.arange(7) / 2))
+    return bool(np.any(found[:-1:2] & ~found[1::2] & found[2::2]))

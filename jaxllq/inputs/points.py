@@ -34,7 +34,8 @@ class Query(NamedTuple):
 
 def read_at(at: Any, units: Units, dtype: np.dtype, name: str = "at") -> tuple[Position, Any]:
     """`at` with a covariate axis, and the validity of its entries."""
-    at, covariates = as_position(name, units.to_numbers(name, at), dtype), len(units.each)
+    at = at if isinstance(at, Position) else as_position(name, units.to_numbers(name, at), dtype)
+    covariates = len(units.each)
     if units.has_axis:
         _require_axis("at", at.high.shape, covariates, f"Use at.reshape(-1, {covariates})")
     finite = is_finite(at.high, dtype)

@@ -13,6 +13,7 @@ from jaxllq.inputs.arrays import (
     as_position,
     cast,
     is_finite,
+    is_traced,
     keep,
     namespace,
     require,
@@ -139,26 +140,26 @@ def read_sample(
     if given_size is not None:
         y, weight = y / size, frequency * size
     sample = cast(Sample(design.x, y, weight, frequency, offset), dtype)
-    return sample._replace(group=_read_groups(groups, present)), valid
+    group, labelled = _read_groups(groups, present)
+    return sample._replace(group=group), all_hold(valid, labelled)
 
 
-def _read_groups(groups: Any, present: Any) -> Any:
-    """Labels of any kind as integers from 0 to n - 1."""
+def _read_groups(groups: Any, present: Any) -> tuple[Any, Any]:
+    """Labels of any kind as integers from 0 to n - 1, and whether traced ones were valid."""
     if groups is None:
-        return None
+        return None, np.True_
     xp = namespace(groups)
     labels, count = as_array("groups", groups), len(present)
     if labels.shape not in ((count,), (count, 1)):
         raise ValueError(f"`groups` has shape {labels.shape}, but needs one label for each of {count} rows.")
-    if xp is not np:
-        return xp.unique(labels.ravel(), return_inverse=True, size=count)[1].astype(np.int32)
     labels = labels.ravel()
     if labels.dtype == object:
         missing, labels = np.array([*map(is_missing, labels)]), labels.astype(str)
     else:
-        missing = np.ma.filled(labels != labels, True)
-    require(~(missing & present), "groups", np.nan, "each row needs a label. Drop that row, or label it")
-    return np.unique(np.asarray(labels), return_inverse=True)[1].astype(np.int32)
+        missing = np.ma.filled(labels != labels, True) if xp is np else labels != labels
+    rule = "each row needs a label. Drop that row, or label it"
+    valid, size = require(~(missing & present), "groups", np.nan, rule), {} if xp is np else {"size": count}
+    return xp.unique(xp.asarray(labels), return_inverse=True, **size)[1].astype(np.int32), valid
 
 
 def _check_response(
@@ -187,8 +188,8 @@ def _check_response(
         above = y > 0 if low == math.ulp(0.0) else y >= low * size
         checks.append(require((above & (y <= high * size)) | absent, "y", y, rule))
 
-    if family.link.name == "identity" and namespace(y, absent) is np and dtype == np.float32:
-        _require_digits(y if design.present.all() else y[design.present])
+    if family.link.name == "identity" and dtype == np.float32:
+        checks.append(_require_digits(y, design.present))
     if family.size == "trials" and sized:
         fraction = design.present & (size > 1) & (y > 0) & (y < 1)
         rule = (
@@ -199,13 +200,19 @@ def _check_response(
     return checks
 
 
-def _require_digits(y: np.ndarray) -> None:
+def _require_digits(y: Any, present: Any) -> Any:
     """Refuse measurements whose differences, or the squares of those, float32 cannot hold."""
-    lowest, highest = y.min(), y.max()
-    span, level = highest - lowest, max(-lowest, highest)
-    rounded = 1e-12 * level < span < 2e-6 * level and np.any(y != y.astype(np.float32))
-    if rounded or span > 1e17 or 1e-12 * level < span < 1e-17:
+    lowest, highest = keep(present, y, np.inf).min(), keep(present, y, -np.inf).max()
+    span, level = highest - lowest, namespace(lowest).maximum(-lowest, highest)
+    varies = span > 1e-12 * level
+    beyond = (span > 1e17) | (varies & (span < 1e-17))
+    if is_traced(beyond):
+        return ~beyond
+    if beyond or (
+        varies and span < 2e-6 * level and np.any(keep(present, y) != keep(present, y).astype(np.float32))
+    ):
         raise ValueError(
             f"`y` varies by {span:.3g} at a level of {level:.3g}, which float32 cannot hold. Subtract "
             "its level or change its unit, or call jax.config.update('jax_enable_x64', True) first."
         )
+    return np.True_

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxllq.families import Family
+from jaxllq.families.counts import at_any_y
 
 HALVINGS = 32
 FURTHEST = 30.0  # from eta, on a log or logit scale, that an end is sought
@@ -53,7 +54,7 @@ def _quantiles(family: Family, eta: Array, z: Array) -> Array:
     """Of the noise, on the scale of eta, by integrating the likelihood over y."""
     steps = _SPREAD.astype(eta.dtype) * lax.rsqrt(family.information(eta))
     mass = jax.nn.softmax(
-        jax.vmap(lambda step: family.log_likelihood(eta, family.mean(eta + step)))(steps)
+        jax.vmap(lambda step: at_any_y(family, eta, family.mean(eta + step)))(steps)
         + np.log(np.gradient(_SPREAD)).astype(eta.dtype)
     )
     return jnp.interp(jax.scipy.special.ndtr(jnp.stack([-z, z])), jnp.cumsum(mass) - mass / 2, steps)

@@ -111,7 +111,7 @@ def smooth(
         rule = 'must be at least 0 with x_scale="log"'
         valid = all_hold(valid, require(sample.x.high >= 0, "x", sample.x.high, rule))
     sample, relative = _with_weight_kind(sample, weights, weight_kind)
-    valid = all_hold(valid, _several_groups(sample))
+    valid = all_hold(valid, _several_rows(sample, weights), _several_groups(sample))
     rows_given = sample._replace(group=None)
     source = Source(
         rows_given if is_traced(rows_given) else pad_rows(rows_given), relative, units, len(sample.y)
@@ -142,9 +142,18 @@ def _with_weight_kind(sample: Sample, weights: Any, kind: WeightKind) -> tuple[S
     if given is None:
         return sample, None
     scaled = cast([column * cast(factor, given.dtype) for column in (sample.weight, given)], given.dtype)
-    if not is_traced(scaled) and np.count_nonzero(given) > 2 and scaled[1].sum() < 1.001:
-        raise ValueError("`weights` are frequencies, but sum to one row or less. Use weight_kind='relative'.")
     return sample._replace(weight=scaled[0], frequency=scaled[1]), namespace(relative).asarray(relative)
+
+
+def _several_rows(sample: Sample, weights: Any) -> Any:
+    if weights is None:
+        return np.True_
+    several = (namespace(sample.frequency).count_nonzero(sample.frequency) <= 2) | (
+        sample.frequency.sum() >= 1.001
+    )
+    if not is_traced(several) and not several:
+        raise ValueError("`weights` are frequencies, but sum to one row or less. Use weight_kind='relative'.")
+    return several
 
 
 def _several_groups(sample: Sample) -> Any:

@@ -15,6 +15,7 @@ from jaxllq.solver.problem import Model, Point, Sample
 from jaxllq.solver.schedule import Summation
 from jaxllq.solver.window import Overall
 
+LANES = 128  # points in a CPU's tile, at most, as each waits for the slowest
 MANY = 1500  # points from which a CPU does best to vectorise along them,
 FEW_ROWS = 4096  # if each sees no more than these,
 WIDE = 2**18  # and in tiles of so many,
@@ -42,7 +43,7 @@ def fit_points(
 
     def plan(target: Target) -> _Tiling:
         summation = schedule.row_sum(min(lanes, 1024), rows, linear.is_unrolled(model.basis))
-        return _Tiling(summation, schedule.tile_size(target, count, entries))
+        return _Tiling(summation, schedule.tile_size(target, count, entries, lanes=LANES))
 
     def fit_with(strength: Array) -> tuple[Outcome, Array]:
         inputs = model, sample, overall, points, strength
@@ -82,7 +83,7 @@ def _plan_to_solve(model: Model, sample: Sample, points: Point) -> Callable[[Tar
             return _Tiling(
                 schedule.sum_in_turn, schedule.tile_size(target, count, STATE, STATE * WIDE), in_float64
             )
-        size, large = schedule.tile_size(target, count, entries), lanes * rows > LARGE
+        size, large = schedule.tile_size(target, count, entries, lanes=LANES), lanes * rows > LARGE
         return _Tiling(schedule.row_sum(lanes, rows, unrolled), size, in_float64 and large and target.on_cpu)
 
     return plan

@@ -72,12 +72,14 @@ def planned(plan: Callable[[Target], Hashable], function: Callable[..., Any], *a
 
     Neither may close over a traced value, and the shapes of the results must not depend on the plan.
     """
-    traced, forced = jax.jit(function, static_argnums=0), as_accelerator.value
+    traced, dtype = jax.jit(function, static_argnums=0), jax.dtypes.canonicalize_dtype(float)
+    forced = as_accelerator.value
 
     def call(target: Target, *args: Any) -> Any:
-        return traced(plan(target._replace(on_cpu=target.on_cpu and not forced)), *args)
+        with jax.enable_x64(dtype == np.float64):  # which may have been left by the time of lowering
+            return traced(plan(target._replace(on_cpu=target.on_cpu and not forced)), *args)
 
-    floats = (_budget.value or _default_budget(_device())) // jax.dtypes.canonicalize_dtype(float).itemsize
+    floats = (_budget.value or _default_budget(_device())) // dtype.itemsize
     return _bind(call, Target(_device().platform == "cpu", floats), *args)
 
 
@@ -108,7 +110,7 @@ def _batched(axis: Any, args: Any, dims: Any, *, function: Any, target: Target, 
     def mapped(target: Target, *args: Any) -> Any:
         return jax.vmap(functools.partial(function, target), tuple(dims))(*args)
 
-    larger = target._replace(batch=target.batch * size_to_plan_for(axis.size))
+    larger = target._replace(batch=target.batch * max(size_to_plan_for(axis.size), 1))
     return _bind(mapped, larger, *args), [0] * len(jaxpr.out_avals)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,8 +16,7 @@ from jax.custom_batching import custom_vmap
 from jaxllq.solver.planning import Target, planned, size_to_plan_for
 
 ALIVE = 8  # copies of a point's entries that a gradient holds at once, by XLA's count of temporaries
-CACHE = 2**19  # entries that a CPU holds at once by default,
-LANES = 128  # for at most so many points, as each tile waits for its slowest
+CACHE = 2**19  # entries that a CPU holds at once by default
 
 
 @jax.tree_util.register_static
@@ -87,21 +87,23 @@ def row_sum(points: int, rows: int, unrolled: bool) -> Summation:
     return sum_together if unrolled and points * rows <= 50_000 and rows <= 1024 else sum_at_once
 
 
-def tile_size(target: Target, count: Any, entries: int, cache: int | None = None) -> int | None:
+def tile_size(
+    target: Target, count: Any, entries: int, cache: int = CACHE, lanes: Any = math.inf
+) -> int | None:
     """How many of `count` points to hold at once, or None for all, if each needs arrays of so many `entries`.
 
-    A CPU is fastest on few, and holds no more than `cache` entries. An accelerator takes all that fit.
+    An accelerator takes all that fit. A CPU holds at most `cache` entries, and `lanes` points.
     """
     size = target.floats // (ALIVE * entries * target.batch)
     if target.on_cpu:
-        size = min(size, (cache or CACHE) // (entries * target.batch), size if cache else LANES)
+        size = min(size, cache // (entries * target.batch), lanes)
     if jax.export.is_symbolic_dim(count) or count <= max(size, 1):
         return None
     return -(-count // -(-count // max(size, 1)))
 
 
 def map_in_tiles(
-    function: Callable[[Any, Any], Any], shared: Any, points: Any, entries: Any, cache: int | None = None
+    function: Callable[[Any, Any], Any], shared: Any, points: Any, entries: Any, cache: int = CACHE
 ) -> Any:
     """`function(shared, point)` for each point, in tiles of `tile_size`. It closes over nothing traced."""
     count = jax.tree.leaves(points)[0].shape[0]

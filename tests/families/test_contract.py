@@ -101,6 +101,21 @@ def test_a_mass_function_needs_no_whole_mean(same, formula):
     assert_allclose(result.mean, expected.mean, rtol=1e-2)
 
 
+def test_a_density_that_starts_at_1_is_no_mass_function():
+    class Pareto(Family):
+        link, response_range = "log", (1.0, np.inf)
+
+        def log_likelihood(self, eta, y):
+            return jax.scipy.stats.pareto.logpdf(y, jnp.exp(eta))
+
+        def information(self, eta):
+            return jnp.ones_like(eta)
+
+    y = 1 + np.random.default_rng(0).pareto(5, 50)
+    result = fit(y, y, 1, 99, family=Pareto(), degree=0, kernel="uniform", shrinkage=0)
+    assert_allclose(result.mean, 1 / np.log(y).mean(), rtol=1e-4)
+
+
 def test_a_nan_is_never_ok():
     own = type("Own", (Family,), {"link": "log", "log_likelihood": lambda self, eta, y: jnp.nan * eta * y})()
     x = np.linspace(0, 1, 40)

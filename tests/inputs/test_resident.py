@@ -64,3 +64,28 @@ def test_faults_are_still_named_and_new_values_do_not_compile(compilations):
 def test_columns_from_the_host_keep_their_digits():
     with as_accelerator(True), pytest.raises(ValueError, match="float32 cannot hold"):
         jaxllq.fit(jnp.asarray(X), 1e9 + Y.astype(float), AT, 0.2, family="gaussian")
+
+
+@pytest.mark.parametrize(
+    "message, call",
+    [
+        ("needs a label", lambda x, y: jaxllq.cv_score(x, y, 0.2, groups=jnp.log(x - 0.1), **BINARY)),
+        (
+            "one row or less",
+            lambda x, y: jaxllq.smooth(x, y, weights=x / 1e4, weight_kind="frequency", **BINARY),
+        ),
+        ("has one value", lambda x, y: jaxllq.cv_score(0 * x, y, 0.2, **BINARY)),
+        ("cannot hold", lambda x, y: jaxllq.fit(x, 1e-25 * y, AT, 0.2, family="gaussian")),
+    ],
+)
+def test_what_the_host_refuses_is_refused(message, call):
+    with as_accelerator(True), pytest.raises(ValueError, match=message):
+        call(jnp.asarray(X), jnp.asarray(Y))
+
+
+def test_points_keep_their_digits(no_copies):
+    steps, at = np.arange(len(X)) % 200, 2**30 + np.array([12850.0, 12860.0])
+    rows = jnp.float32(2**30 + 128 * steps), jnp.float32(1.28 * steps)
+    no_copies()
+    with as_accelerator(True):
+        assert_allclose(jaxllq.fit(*rows, at, 2000, family="gaussian").mean, [128.5, 128.6], atol=1e-2)

@@ -109,6 +109,12 @@ def test_bins_do_not_erase_the_slope_within_a_tight_cluster(transform):
         assert np.max(abs(result.eta - exact.eta) / exact.se) < 0.05
 
 
+@pytest.mark.parametrize("far", [1e13, -1e13, 9.96921e36, -9.96921e36])
+def test_one_far_row_leaves_the_bins_alone(far):
+    rows = np.r_[X[1:], far], COUNTS, np.linspace(0.05, 0.95, 200), np.full(200, 0.1)
+    assert_near(fit(*rows, family="poisson"), from_all_rows(*rows, family="poisson"))
+
+
 @pytest.mark.parametrize("span", [None, 0.3])
 def test_crowded_points_are_interpolated(span):
     at = np.r_[X[:5000], np.linspace(1, 1.2, 1000)]  # the last of which leave the rows behind

@@ -116,6 +116,16 @@ def test_the_budget_bounds_memory_under_vmap(transform):
     assert temporaries(1e8) < 1e8 < temporaries(1e10)
 
 
+def test_an_empty_batch():
+    assert jax.vmap(means, (0, 0, None))(X[:0], Y[:0], 0.3).shape == (0, len(AT))
+
+
+def test_lowering_keeps_the_precision_of_tracing():
+    with jax.enable_x64():
+        traced = jax.jit(jaxllq.isotonic).trace(X[0])
+    assert "f64" in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
 @pytest.mark.parametrize("size", [0, -1, np.inf, np.nan, "2 GB", True])
 def test_a_budget_is_a_number_of_bytes(size):
     with pytest.raises(ValueError, match="number of bytes"):
