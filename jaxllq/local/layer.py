@@ -17,7 +17,7 @@ from jaxllq.families.multinomial import Multinomial
 from jaxllq.inputs.arrays import Values, cast, is_traced
 from jaxllq.inputs.batches import Batch, allowed, read_batch, refuse
 from jaxllq.inputs.options import read_complete_family, read_model
-from jaxllq.kernels import Kernel
+from jaxllq.kernels import KERNELS, Kernel
 from jaxllq.solver import dense, implicit, newton, schedule
 from jaxllq.solver.compiling import compiled
 from jaxllq.solver.problem import Model, Position, Sample
@@ -25,6 +25,7 @@ from jaxllq.solver.window import Overall, Window
 
 SOFTENING = 1e-6  # the share of the uniform distribution in a label, and what a count gains
 TILE = 2**24  # entries of the arrays that a CPU holds at once
+NEAR = 1000  # squared bandwidths from the origin, within which float32 loses under 1e-4 of a weight
 FURTHEST = 1e12  # in bandwidths, beyond which a distance counts as this, so that its square stays finite
 
 
@@ -143,23 +144,42 @@ def _in_bandwidths_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Arra
     return u, (tangents[0] - u * (tangents[1] * jnp.exp(primals[1]))) * jnp.exp(-primals[1])
 
 
+def _gaussian_logs(x: Position, at: Position, log_bandwidth: Array) -> Array:
+    """-‖u‖² / 2, up to a constant. Near the origin a matrix product gives it, without any differences."""
+
+    def by_differences() -> Array:
+        return KERNELS["gaussian"].log(_in_bandwidths(x.minus(at), log_bandwidth[None])).sum(1)
+
+    def by_product() -> Array:
+        precision = jnp.exp(-2 * log_bandwidth)
+        return dense.product(
+            jnp.hstack([x.high, x.high**2]), jnp.hstack([precision * at.high, -precision / 2])
+        )
+
+    size = (jnp.abs(x.high).max(0) + jnp.abs(at.high)) * jnp.exp(-log_bandwidth)
+    near = (jnp.sum(size**2) < NEAR) & jnp.all(jnp.abs(log_bandwidth) < 15)  # so that no square overflows
+    return lax.cond(schedule.in_any_lane(~near), jax.checkpoint(by_differences), jax.checkpoint(by_product))
+
+
 def _at_point(shared: tuple[Model, Array, Position, Array], point: tuple) -> Array:
     (model, ridge, x, y), (at, log_bandwidth, mask) = shared, point
     family = model.family
     u = _in_bandwidths(x.minus(at), log_bandwidth[None])
-    logs = model.kernel.log(u).sum(1)
+    averages = not model.basis.degree and family.is_linear
+    by_product = averages and model.kernel == KERNELS["gaussian"]
+    logs = _gaussian_logs(x, at, log_bandwidth) if by_product else model.kernel.log(u).sum(1)
     seen = jnp.array(True) if mask is None else mask
     seen = seen if math.isinf(model.kernel.support) else seen & (logs > -jnp.inf)
     weight = jax.nn.softmax(jnp.where(seen, jnp.maximum(logs, -(FURTHEST**3)), -2 * FURTHEST**3))
-    if not model.basis.degree and family.is_linear:
+    if averages:
         mean = dense.product(weight, y)
         return jnp.where(
             seen.any(), mean if family.mean_range == family.response_range else family.inside(mean), 0
         )
 
     # Coefficients are taken about the rows' centre, so that a far point loses no digits to its distance.
+    centre = lax.stop_gradient(jnp.clip(dense.product(weight, u), -FURTHEST, FURTHEST))
     u = jnp.clip(u, -FURTHEST, FURTHEST)
-    centre = lax.stop_gradient(dense.product(weight, u))
     fitted = functools.partial(
         _eta, model, ridge, weight, jnp.where(weight[:, None] > 0, u - centre[None], 0), -centre
     )

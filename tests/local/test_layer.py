@@ -165,3 +165,21 @@ def test_refusals(changes, message):
     }
     with pytest.raises((ValueError, TypeError), match=message):
         local_mean(**usual | changes)
+
+
+@pytest.mark.parametrize("shift", [0, 4, 1024])
+def test_attention_is_the_same_near_the_origin_and_far_from_it(shift):
+    rng = np.random.default_rng(0)
+    x, at = (np.round(64 * rng.normal(size=(count, 3))) / 64 for count in (40, 10))  # exact when shifted
+    y = rng.normal(size=(40, 2))
+
+    def ours(x, at, bandwidth):
+        return jnp.sum(local_mean(x + shift, y, at + shift, bandwidth, family="gaussian", degree=0) ** 2)
+
+    def plain(x, at, bandwidth):
+        return jnp.sum(
+            (jax.nn.softmax(-0.5 * jnp.sum(((x[None] - at[:, None]) / bandwidth) ** 2, -1)) @ y) ** 2
+        )
+
+    results = (jax.jit(jax.value_and_grad(f, (0, 1, 2)))(x, at, 0.8) for f in (ours, plain))
+    jax.tree.map(lambda a, b: assert_allclose(a, b, rtol=1e-4, atol=1e-4), *results)
