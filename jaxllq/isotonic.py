@@ -20,6 +20,7 @@ from jaxllq.inputs.arrays import (
     precision,
     require,
 )
+from jaxllq.inputs.ordering import bisect
 from jaxllq.inputs.padding import pad, padded_length, trim
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.rows import DROP, read_amount
@@ -31,8 +32,8 @@ from jaxllq.solver.planning import planned
 def isotonic(y: Values, *, weights: Values | None = None, increasing: bool = True) -> Array:
     """The monotone sequence nearest to `y` in weighted least squares, by pooling adjacent violators.
 
-    It takes linear time on a CPU, and log n parallel rounds on an accelerator. It can be jitted, mapped and
-    differentiated in `y` and `weights`.
+    It takes linear time on a CPU, and log n rounds of bisection on an accelerator. It can be jitted,
+    mapped and differentiated in `y` and `weights`.
 
     Args:
         y: Shape `(n,)`, in the order along which the result is to be monotone.
@@ -154,12 +155,13 @@ def _by_doubling(y: Array, weight: Array) -> tuple[Array, Array]:
 
         def leading(holds: Array | None, sign: int) -> Array:
             """How many rows, outward from the seam, lie beyond this row's level, or have `holds` set."""
-            count = jnp.zeros_like(row)
-            for step in 1 << np.arange(rounds)[::-1]:
-                index = seam + sign * (count + int(step)) - int(sign > 0)
+
+            def stops(count: Array) -> Array:
+                index = seam + sign * count - int(sign < 0)
                 passes = sign * levels[index] < sign * levels if holds is None else holds[index]
-                count += jnp.where(passes & (count + int(step) <= run), int(step), 0)
-            return count
+                return ~passes | (count >= run)
+
+            return bisect(stops, len(row) // 2, row.shape)
 
         def about_seam(holds: Array | None) -> tuple[_Pool, Array, Array]:
             first, last = seam - leading(holds, -1), seam + leading(holds, 1) - 1

@@ -30,7 +30,7 @@ def test_equals_scipy(rows, increasing, precision):
     assert np.all(np.diff(result if increasing else -result) >= 0)
 
 
-def test_a_million_rows_under_vmap():
+def test_a_million_rows_under_vmap(optimised):
     """The second sequence pools one row at a time, which takes naive methods quadratic time."""
     ramp = np.linspace(0, 1, 10**6)
     ys = np.stack([ramp + np.random.default_rng(0).normal(size=10**6), np.r_[ramp[1:], -1e5]])

@@ -1,10 +1,11 @@
 """One covariate in order, by NumPy if it is concrete and by JAX if not."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxllq.inputs.arrays import is_traced, keep, namespace, whole
 from jaxllq.solver.planning import size_to_plan_for
@@ -59,3 +60,13 @@ def search(ordered: Array, values: Array, side: str = "left") -> Array:
     """`searchsorted`, by plain comparisons while those are few, since they compile faster."""
     few = ordered.size * size_to_plan_for(values.size) <= 2**18
     return jnp.searchsorted(ordered, values, side, method="compare_all" if few else "scan")
+
+
+def bisect(holds: Callable[[Any], Any], count: int, shape: tuple[int, ...] = ()) -> Any:
+    """The first index at which `holds`, which is false and then true; `count` if there is none."""
+
+    def halve(level: Any, below: Any) -> Any:
+        further = below + (1 << (count.bit_length() - 1 - level))
+        return jnp.where((further <= count) & ~holds(further - 1), further, below)
+
+    return lax.fori_loop(0, count.bit_length(), halve, jnp.full(shape, 0))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxllq.inputs.arrays import Values, as_numbers, cast, keep, namespace, precision, require
-from jaxllq.inputs.ordering import in_order
+from jaxllq.inputs.ordering import bisect, in_order
 from jaxllq.inputs.padding import call_at_points
 from jaxllq.inputs.placement import follows_data
 from jaxllq.inputs.points import flatten_points, read_at, with_axis
@@ -91,23 +90,13 @@ def _positive(distance: Array, next_distinct: Array) -> Array:
     return jnp.where(distance > 0, distance, jnp.where(jnp.isfinite(next_distinct), next_distinct, 1))
 
 
-def _first(holds: Callable[[Array], Array], count: int) -> Array:
-    """The first index at which `holds`, which is false and then true; `count` if there is none."""
-
-    def halve(level: Array, below: Array) -> Array:
-        further = below + (1 << (count.bit_length() - 1 - level))
-        return jnp.where((further <= count) & ~holds(further - 1), further, below)
-
-    return lax.fori_loop(0, count.bit_length(), halve, 0)
-
-
 def _along_line(rows: _Weighted, at: Position, needed: Array, one_span: bool = False) -> Array:
     """Bisect the sorted rows for the run that holds enough weight and is best centred on each point."""
     x, weight = rows
     through, count, present = jnp.cumsum(weight), len(weight), jnp.count_nonzero(weight)
 
     def end_of_run(needed: Array, i: Array) -> Array:
-        return jnp.maximum(i, _first(lambda j: through[j] >= through[i] - weight[i] + needed, count))
+        return jnp.maximum(i, bisect(lambda j: through[j] >= through[i] - weight[i] + needed, count))
 
     ends = None
     if one_span and size_to_plan_for(needed.shape[0]) * count.bit_length() > count:
@@ -121,12 +110,12 @@ def _along_line(rows: _Weighted, at: Position, needed: Array, one_span: bool = F
         def last(i: Array) -> Array:
             return end_of_run(needed, i) if ends is None else ends[i]
 
-        i = _first(lambda i: distance(last(i)) >= -distance(i), count)
+        i = bisect(lambda i: distance(last(i)) >= -distance(i), count)
         radius = jnp.minimum(distance(last(i)), -distance(i - 1))
 
         def next_distinct() -> Array:
-            below = _first(lambda i: distance(i) >= 0, count) - 1
-            return jnp.minimum(-distance(below), distance(_first(lambda i: distance(i) > 0, count)))
+            below = bisect(lambda i: distance(i) >= 0, count) - 1
+            return jnp.minimum(-distance(below), distance(bisect(lambda i: distance(i) > 0, count)))
 
         return _positive(radius, lax.cond(schedule.in_any_lane(~(radius > 0)), next_distinct, lambda: radius))
 
