@@ -187,6 +187,8 @@ def window(bins: Bins, cyclic: tuple[bool, ...], knot: list[Knot]) -> tuple[Samp
     weight, distances, kernels = jnp.where(seen, taken(bins.weight), 0), [], []
     for along, t, place, turns in zip(knot, bins.t, bins.place, cyclic, strict=True):
         distance, apart = taken(t) - along.t, taken(place) - along.place
+        # A bin's centre may miss its only slice by rounding, which must not count as the spread of its rows.
+        distance = jnp.where(abs(distance) > 8 * jnp.finfo(distance.dtype).eps * abs(along.t), distance, 0)
         if turns:
             distance, apart = distance - jnp.round(apart), apart - jnp.round(apart)
         kernels.append(KERNELS["tricube"](apart * (1 / along.bandwidth)))

@@ -149,6 +149,15 @@ def test_the_new_families_agree_with_mgcv(name, family, rows):
         assert_allclose(curve.family.shape, R[name]["shape"], rtol=0.03)
 
 
+def test_rounding_does_not_move_a_curve():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(size=100)
+        y = rng.negative_binomial(2, 2 / (2 + np.exp(1 + 3 * x)))
+        fits = [smooth(x, y * (1 + k * 2e-7), family="gaussian")(AT) for k in range(8)]
+        assert np.all(np.ptp([each.mean for each in fits], 0) < 0.01 * np.asarray(fits[0].se))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["gaussian", "student"])
 def test_what_is_learned_of_the_noise_survives_transformations(family):
