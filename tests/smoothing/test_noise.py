@@ -150,11 +150,12 @@ def test_the_new_families_agree_with_mgcv(name, family, rows):
 
 
 def test_rounding_does_not_move_a_curve():
-    for seed in range(20):
+    for seed in range(60):
         rng = np.random.default_rng(seed)
         x = rng.uniform(size=100)
         y = rng.negative_binomial(2, 2 / (2 + np.exp(1 + 3 * x)))
-        fits = [smooth(x, y * (1 + k * 2e-7), family="gaussian")(AT) for k in range(8)]
+        weights = np.where(x > 0.5, 0.7, 0.2)
+        fits = [smooth(x, y * (1 + k * 2e-7), weights=weights, family="gaussian")(AT) for k in range(8)]
         assert np.all(np.ptp([each.mean for each in fits], 0) < 0.01 * np.asarray(fits[0].se))
 
 
