@@ -15,7 +15,7 @@ from jax import Array
 def at_any_y(family: Any, eta: Array, y: Array) -> Array:
     """The family's `log_likelihood`, joined by straight lines between whole y if it is not finite there."""
     given, shapes = family.log_likelihood, tuple(map(jnp.shape, jax.tree.leaves(family)))
-    built_in = getattr(given, "__module__", "").startswith("jaxllq.")  # which spares compiling the trial
+    built_in = str(getattr(given, "__module__", "")).startswith("jaxllq.")  # and so needs no trial
     if built_in or not _needs_whole_y(jax.tree.structure(family), shapes):
         return given(eta, y)
     share = y - jnp.floor(y)
